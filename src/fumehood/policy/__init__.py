@@ -1,0 +1,26 @@
+"""The one document that says what a sandbox may do.
+
+A file becomes plain data (`formats`), which is checked key by key (`schema`, `values`, `units`) and laid
+over what it extends (`layers`, `presets`). The result is a frozen `Policy` (`policy`) made of `sections`.
+`narrowing` intersects two policies, and `paths` says which host paths a policy's entries mean.
+"""
+
+from fumehood.policy.policy import Policy, environment, resolve, with_flags
+from fumehood.policy.presets import PRESETS
+from fumehood.policy.sections import Env, Files, Limits
+from fumehood.policy.units import format_duration, format_size, parse_duration, parse_size
+
+__all__ = [
+    "PRESETS",
+    "Env",
+    "Files",
+    "Limits",
+    "Policy",
+    "environment",
+    "format_duration",
+    "format_size",
+    "parse_duration",
+    "parse_size",
+    "resolve",
+    "with_flags",
+]

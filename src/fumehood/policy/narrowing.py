@@ -1,0 +1,68 @@
+"""What two policies both allow, section by section.
+
+Either side may be hostile. Wherever it cannot be shown that both allow a thing, it is dropped.
+"""
+
+import os
+from collections.abc import Iterable
+from typing import TypeVar
+
+from fumehood.policy.paths import absolute
+from fumehood.policy.schema import accumulate
+from fumehood.policy.sections import Env, Files, FrozenTable, Limits, passes
+
+Amount = TypeVar("Amount", int, float)
+
+
+def files(a: Files, b: Files) -> Files:
+    write = _shared(a.write, b.write)
+    read = _shared(a.read, b.read + b.write) | _shared(a.write, b.read)
+    return Files(
+        read=tuple(entry for place, entry in read.items() if place not in write),
+        write=tuple(write.values()),
+        deny=accumulate(a.deny, b.deny),
+        workspace="write" if a.workspace == b.workspace == "write" else "read",
+        exec_tmp=a.exec_tmp and b.exec_tmp,
+    )
+
+
+def env(a: Env, b: Env) -> Env:
+    # A pattern is matched here as if it were a name. Only a `*` matches its `*`, so a match covers it whole.
+    passed = [name for name in a.pass_ if passes(b, name)] + [name for name in b.pass_ if passes(a, name)]
+    fixed = {}
+    for name, value in {**a.set, **b.set}.items():
+        if all(side.set[name] == value if name in side.set else passes(side, name) for side in (a, b)):
+            fixed[name] = value
+        elif passes(a, name) and passes(b, name):
+            fixed[name] = ""  # Both hide the host's value, and dropping the name would let it in.
+    return Env(tuple(dict.fromkeys(passed)), FrozenTable(fixed))
+
+
+def limits(a: Limits, b: Limits) -> Limits:
+    amounts = (name for name in Limits.__struct_fields__ if name != "hard")
+    return Limits(
+        **{name: _least(getattr(a, name), getattr(b, name)) for name in amounts}, hard=a.hard or b.hard
+    )
+
+
+def _least(a: Amount | None, b: Amount | None) -> Amount | None:
+    return min((amount for amount in (a, b) if amount is not None), default=None)
+
+
+def _shared(a: Iterable[str], b: Iterable[str]) -> dict[tuple[str, ...], str]:
+    """The entries of each side that lie within an entry of the other, by their components."""
+    first, second = dict(map(_locate, a)), dict(map(_locate, b))
+    return {
+        place: entry
+        for own, other in ((first, second), (second, first))
+        for place, entry in own.items()
+        if any(place[:end] in other and ".." not in place[end:] for end in range(1, len(place) + 1))
+    }
+
+
+def _locate(entry: str) -> tuple[tuple[str, ...], str]:
+    """An entry's components, starting with "/" or ".", and the entry that grants exactly that place."""
+    if os.path.isabs(os.path.expanduser(entry)):
+        real = os.path.realpath(absolute(entry, "/"))
+        return ("/", *filter(None, real.split("/"))), real
+    return (".", *(name for name in os.path.normpath(entry).split("/") if name != ".")), entry

@@ -1,0 +1,165 @@
+"""`Policy`, and the ways to come by one.
+
+A policy is a value: frozen, hashable, and complete, with whatever it extends already merged in. It is read
+only when named, never found by searching, so a cloned repository cannot widen its own sandbox.
+"""
+
+import os
+from collections.abc import Iterable, Mapping
+from functools import cache, cached_property
+from typing import Any
+
+from msgspec import Struct
+
+from fumehood.errors import PolicyError
+from fumehood.policy import layers, narrowing
+from fumehood.policy.mistakes import Mistake, shown, suggestion
+from fumehood.policy.paths import composed
+from fumehood.policy.presets import DEFAULT, PRESETS
+from fumehood.policy.schema import KEYS, Settings, accumulate
+from fumehood.policy.sections import Env, Files, Limits, passes
+
+_SECTIONS: dict[str, type[Struct]] = {"files": Files, "env": Env, "limits": Limits}
+
+
+class Policy(Struct, frozen=True, dict=True):
+    """What a sandbox may do.
+
+    `sources` are the files that it was read from. `stated` holds the dotted keys that someone asked to have
+    restricted, as opposed to a preset's defaults.
+    """
+
+    files: Files
+    env: Env
+    limits: Limits
+    accept_unenforced: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+    stated: frozenset[str] = frozenset()
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> "Policy":
+        """Read a TOML, YAML or JSON file, and whatever it extends."""
+        return _build(layers.from_file(os.fsdecode(path)))
+
+    @staticmethod
+    def from_dict(mapping: Mapping[str, object]) -> "Policy":
+        """Read what a file would hold. A relative `extends` starts at the current folder."""
+        return _build(layers.from_document(mapping))
+
+    @staticmethod
+    def preset(name: str) -> "Policy":
+        """One of "untrusted", "standard" and "trusted"."""
+        if name not in PRESETS:
+            raise PolicyError(f"there is no preset {shown(name)}; {suggestion(str(name), PRESETS)}")
+        return _preset(name)
+
+    def narrow(self, other: "Policy") -> "Policy":
+        """What both policies allow."""
+        return Policy(
+            files=narrowing.files(self.files, other.files),
+            env=narrowing.env(self.env, other.env),
+            limits=narrowing.limits(self.limits, other.limits),
+            accept_unenforced=tuple(id for id in self.accept_unenforced if id in other.accept_unenforced),
+            sources=accumulate(self.sources, other.sources),
+            stated=self.stated | other.stated,
+        )
+
+    @cached_property
+    def digest(self) -> str:
+        """A short hash of what the policy means, however and wherever it was written."""
+        from hashlib import sha256
+
+        # Keys left at their defaults are omitted, so that a key added to fumehood changes no digest.
+        blank = _settings(Policy(Files(), Env(), Limits()))
+        meaning = {key: _canonical(value) for key, value in _settings(self).items() if value != blank[key]}
+        return sha256(ascii((sorted(meaning.items()), sorted(self.stated))).encode()).hexdigest()[:16]
+
+
+def resolve(policy: Policy | str | os.PathLike[str] | None) -> Policy:
+    """The policy that an argument names. A preset's name beats a file of that name."""
+    if policy is None:
+        named = os.environ.get("FUMEHOOD_POLICY")
+        try:
+            return resolve(named or DEFAULT)
+        except PolicyError as error:
+            raise PolicyError(f"$FUMEHOOD_POLICY: {error}") from None
+    if isinstance(policy, Policy):
+        return policy
+    if not isinstance(policy, str | os.PathLike) or policy == "":
+        hint = "; Policy.from_dict reads a mapping" if isinstance(policy, Mapping) else ""
+        raise PolicyError(f"expected a Policy, a path or a preset's name, not {shown(policy)}{hint}")
+    return _preset(policy) if policy in PRESETS else Policy.load(policy)
+
+
+def with_flags(
+    policy: Policy,
+    *,
+    read: Iterable[str] = (),
+    write: Iterable[str] = (),
+    env: Iterable[str] = (),
+    timeout: str | None = None,
+) -> Policy:
+    """Add the command line's grants. An `env` entry is NAME to pass, or NAME=VALUE to set."""
+    variables = [entry.partition("=") for entry in env]
+    flags = (
+        ("--read", "files.read", list(read)),
+        ("--write", "files.write", list(write)),
+        ("--env", "env.pass", [name for name, equals, _ in variables if not equals]),
+        ("--env", "env.set", {name: value for name, equals, value in variables if equals}),
+        ("--timeout", "limits.time", timeout),
+    )
+    settings, layer = _settings(policy), {}
+    for flag, key, typed in flags:
+        if typed in (None, [], {}):
+            continue
+        try:
+            value = KEYS[key].read(typed)
+        except Mistake as mistake:
+            raise mistake.at(flag) from None
+        layer[key] = accumulate(settings[key], value) if isinstance(value, tuple) else value
+    return (
+        _build(layers.lay(layers.Stack(settings, policy.stated, policy.sources), layer)) if layer else policy
+    )
+
+
+def environment(policy: Policy, host: Mapping[str, str]) -> dict[str, str]:
+    """The variables that the policy passes from the host, and over them the ones that it sets."""
+    passed = {name: host[name] for name in host if passes(policy.env, name)} if policy.env.pass_ else {}
+    return {**passed, **policy.env.set}
+
+
+@cache
+def _preset(name: str) -> Policy:
+    return _build(layers.from_preset(name))
+
+
+def _keys(section: str) -> Iterable[tuple[str, str]]:
+    """Each field of a section, with its dotted key."""
+    kind = _SECTIONS[section]
+    return zip(
+        kind.__struct_fields__, (f"{section}.{key}" for key in kind.__struct_encode_fields__), strict=True
+    )
+
+
+def _build(stack: layers.Stack) -> Policy:
+    settings = stack.settings
+    sections: dict[str, Any] = {
+        section: kind(**{field: settings[key] for field, key in _keys(section) if key in settings})
+        for section, kind in _SECTIONS.items()
+    }
+    waived = settings.get("accept_unenforced", ())
+    return Policy(**sections, accept_unenforced=waived, sources=stack.sources, stated=stack.stated)
+
+
+def _settings(policy: Policy) -> Settings:
+    return {"accept_unenforced": policy.accept_unenforced} | {
+        key: getattr(getattr(policy, section), field)
+        for section in _SECTIONS
+        for field, key in _keys(section)
+    }
+
+
+def _canonical(value: object) -> object:
+    if isinstance(value, Mapping):
+        return sorted(value.items())
+    return sorted(set(map(composed, value))) if isinstance(value, tuple) else value

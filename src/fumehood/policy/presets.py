@@ -1,0 +1,83 @@
+"""The built-in policies, written as documents and checked like any other.
+
+Every chain of `extends` ends at one of them.
+"""
+
+_CREDENTIAL_STORES = (
+    # Keys and passwords.
+    "~/.ssh",
+    "~/.gnupg",
+    "~/.netrc",
+    "~/.password-store",
+    "~/.pki",
+    "~/.local/share/keyrings",
+    "~/.local/share/kwalletd",
+    "~/.config/op",
+    "~/.config/sops",
+    "~/.vault-token",
+    "~/Library/Keychains",
+    # Clouds and clusters.
+    "~/.aws",
+    "~/.azure",
+    "~/.oci",
+    "~/.kube",
+    "~/.s3cfg",
+    "~/.config/gcloud",
+    "~/.config/doctl",
+    "~/.config/rclone",
+    "~/.docker/config.json",
+    "~/.config/containers/auth.json",
+    "~/.terraform.d/credentials.tfrc.json",
+    # Source hosts and package registries.
+    "~/.git-credentials",
+    "~/.config/git/credentials",
+    "~/.config/gh",
+    "~/.config/glab-cli",
+    "~/.npmrc",
+    "~/.pypirc",
+    "~/.cargo/credentials",
+    "~/.cargo/credentials.toml",
+    "~/.gem/credentials",
+    "~/.m2/settings.xml",
+    "~/.gradle/gradle.properties",
+    "~/.cache/huggingface/token",
+    "~/.cache/huggingface/stored_tokens",
+    # Databases.
+    "~/.pgpass",
+    "~/.my.cnf",
+    # Browsers and mail, whose profiles hold cookies and saved passwords.
+    "~/.mozilla",
+    "~/.config/mozilla",
+    "~/.thunderbird",
+    "~/.config/google-chrome",
+    "~/.config/chromium",
+    "~/.config/microsoft-edge",
+    "~/.config/BraveSoftware",
+    "~/snap/firefox",
+    "~/snap/chromium",
+    "~/.var/app/org.mozilla.firefox",
+    "~/Library/Application Support/Firefox",
+    "~/Library/Application Support/Google/Chrome",
+)
+
+DOCUMENTS: dict[str, dict[str, dict[str, object]]] = {
+    "untrusted": {
+        "files": {"workspace": "read", "exec_tmp": False},
+        "limits": {
+            "time": "30s",
+            "memory": "512MB",
+            "cpus": 1,
+            "processes": 64,
+            "disk": "100MB",
+            "output": "10MB",
+        },
+    },
+    "standard": {"limits": {"memory": "8GB", "processes": 4096, "disk": "10GB", "output": "16MB"}},
+    "trusted": {"files": {"write": ["~"], "deny": _CREDENTIAL_STORES}},
+}
+
+PRESETS = tuple(DOCUMENTS)
+DEFAULT = "standard"
+
+# Choosing this preset is asking for its restrictions. The others only supply defaults.
+STATING = ("untrusted",)

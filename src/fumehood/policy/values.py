@@ -1,0 +1,186 @@
+"""Readers for the values of a policy.
+
+Each takes whatever a document holds under a key, and returns the checked value or raises a `Mistake` with
+the fix. They are strictest where a slip would pass unseen: a `deny` entry that matches nothing protects
+nothing.
+"""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+from fumehood.policy.mistakes import Mistake, shown, suggestion
+from fumehood.policy.sections import FrozenTable
+from fumehood.policy.units import format_size, parse_duration, parse_size
+from fumehood.promises import PROMISES
+
+T = TypeVar("T")
+
+_LEAST_MEMORY = 16 * 1024**2
+_LEAST_PROCESSES = 4
+_MOST_PROCESSES = 2**22  # The kernel's PID_MAX_LIMIT.
+
+
+def text(value: object) -> str:
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    if not isinstance(value, str):
+        raise Mistake(f"expected text in quotes, not {shown(value)}")
+    try:
+        if b"\0" not in os.fsencode(value):
+            return value
+    except UnicodeEncodeError:
+        pass
+    raise Mistake("holds a NUL or another character that cannot be given to the system")
+
+
+def boolean(value: object) -> bool:
+    if not isinstance(value, bool | str) or str(value).lower() not in ("true", "false"):
+        raise Mistake(f"expected true or false, not {shown(value)}")
+    return str(value).lower() == "true"
+
+
+def list_of(read: Callable[[object], str]) -> Callable[[object], tuple[str, ...]]:
+    def read_list(value: object) -> tuple[str, ...]:
+        if not isinstance(value, list | tuple):
+            fix = f"[{shown(value)}]" if isinstance(value, str) else '["a", "b"], or [] for nothing'
+            raise Mistake(f"expected a list, not {shown(value)}; write {fix}")
+        return tuple(dict.fromkeys(map(read, value)))
+
+    return read_list
+
+
+def access(value: object) -> str:
+    if value not in ("read", "write"):
+        raise Mistake(f'expected "read" or "write", not {shown(value)}')
+    return str(value)
+
+
+def path(value: object) -> str:
+    if value is None:
+        raise Mistake('expected a path, not an empty value; in YAML, the home folder is "~" in quotes')
+    entry = text(value)
+    if not entry.strip():
+        raise Mistake('a path cannot be empty; "." is the folder that relative paths start at')
+    if entry.startswith("$") or "${" in entry:
+        raise Mistake(f'variables are not expanded in {shown(entry)}; "~/" is the home folder')
+    if entry.startswith("~") and os.path.expanduser(entry) == entry:
+        raise Mistake(f'{shown(entry)} names no known home folder; start it with "~/" or "./"')
+    return entry
+
+
+def grant(value: object) -> str:
+    entry = path(value)
+    # Brackets are left alone: they are common in the names of real folders.
+    if ("*" in entry or "?" in entry) and not os.path.lexists(os.path.expanduser(entry)):
+        raise Mistake(f"{shown(entry)} is a pattern, which only files.deny takes; grant the folder instead")
+    return entry
+
+
+def denial(value: object) -> str:
+    entry = path(value)
+    if entry != entry.strip():
+        raise Mistake(f'{shown(entry)} starts or ends with a space; remove it, or write "[ ]" to match one')
+    if entry.startswith("!"):
+        raise Mistake(f'{shown(entry)}: a denial has no exceptions; write "./!" for a name that starts so')
+    if "\\" in entry:
+        raise Mistake(f'{shown(entry)} holds a backslash; separate folders with "/", and escape like "[*]"')
+    if "," in entry.partition("{")[2].rpartition("}")[0]:
+        raise Mistake(f"braces are not expanded in {shown(entry)}; write one entry for each choice")
+    return entry
+
+
+def passed_name(value: object) -> str:
+    name = text(value)
+    if "=" in name:
+        raise Mistake(f"takes names only; give {shown(name.partition('=')[0])} its value under env.set")
+    if not _is_name(name.replace("*", "_")):
+        raise Mistake(f'{shown(name)} is not a variable\'s name; write it like "CI" or "LC_*"')
+    return name
+
+
+def variables(value: object) -> FrozenTable:
+    if not isinstance(value, Mapping):
+        raise Mistake('expected a table of names and values, like { TZ = "UTC" }')
+    table = {}
+    for name, setting in value.items():
+        if not _is_name(name):
+            raise Mistake(f'{shown(name)} is not a variable\'s name; write it like "TZ"')
+        try:
+            # Not floats: 3.10 would become "3.1".
+            table[name] = shown(setting) if _is_short_integer(setting) else text(setting)
+        except Mistake as mistake:
+            raise Mistake(mistake.problem, (name,)) from None
+    return FrozenTable(table)
+
+
+def limit(parse: Callable[[str], T]) -> Callable[[object], T | None]:
+    def read_limit(value: object) -> T | None:
+        typed = value if isinstance(value, str) else shown(value)
+        if typed.strip().lower() == "none":
+            return None
+        if isinstance(value, bool) or not isinstance(value, str | int | float):
+            raise Mistake(f'expected an amount, or "none" for no limit, not {shown(value)}')
+        try:
+            return parse(typed)
+        except Mistake as mistake:
+            raise Mistake(f'{mistake.problem} ("none" lifts the limit)') from None
+
+    return read_limit
+
+
+duration = limit(parse_duration)
+size = limit(parse_size)
+
+
+@limit
+def memory(typed: str) -> int:
+    amount = parse_size(typed)
+    if amount >= _LEAST_MEMORY:
+        return amount
+    if typed.strip()[-1].isdigit():
+        unit = "MB" if amount >= 64 else "GB"
+        raise Mistake(
+            f'a bare number is bytes, and nothing starts in so few; add a unit, as in "{typed}{unit}"'
+        )
+    raise Mistake(f"nothing can start in {shown(typed)}; the least is {format_size(_LEAST_MEMORY)}")
+
+
+@limit
+def cpus(typed: str) -> float:
+    if not re.fullmatch(r"[0-9]{0,6}\.?[0-9]+", typed) or not 0.01 <= float(typed) <= 100_000:
+        raise Mistake(f"expected a number of CPUs like 2 or 0.5, at least 0.01, not {shown(typed)}")
+    return float(typed)
+
+
+@limit
+def processes(typed: str) -> int:
+    if (
+        not re.fullmatch(r"[0-9]{1,9}(\.0)?", typed)
+        or not _LEAST_PROCESSES <= float(typed) <= _MOST_PROCESSES
+    ):
+        raise Mistake(
+            f"expected a whole number from {_LEAST_PROCESSES} to {_MOST_PROCESSES}, not {shown(typed)}; "
+            "threads count, and so do fumehood's own two processes"
+        )
+    return int(float(typed))
+
+
+def waiver(value: object) -> str:
+    name = text(value)
+    if name not in PROMISES:
+        waivable = (promise.id for promise in PROMISES.values() if not promise.core)
+        asked = next((promise.id for promise in PROMISES.values() if name in promise.asked_by), name)
+        raise Mistake(f"{shown(name)} is not the id of a promise; {suggestion(asked, waivable)}")
+    if PROMISES[name].core:
+        raise Mistake(f"{name} is a core promise and cannot be waived: {PROMISES[name].text}")
+    return name
+
+
+def _is_name(name: object) -> bool:
+    return isinstance(name, str) and re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.-]*", name) is not None
+
+
+def _is_short_integer(value: object) -> bool:
+    return isinstance(value, int) and value.bit_length() <= 64
