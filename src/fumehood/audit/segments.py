@@ -30,6 +30,16 @@ def list_segments(folder: str) -> list[str]:
     return [f"{folder}/{name}" for name in sorted(names) if name <= newest]
 
 
+def lines(path: str, offset: int = 0) -> Iterator[bytes]:
+    """A segment's lines, with their newlines. One without is the last, even if a writer then completes it."""
+    with open(path, "rb") as file:
+        file.seek(offset)
+        for line in file:
+            yield line
+            if not line.endswith(b"\n"):
+                return
+
+
 def lines_backward(descriptor: int, size: int) -> Iterator[bytes]:
     """The lines in a file's first `size` bytes, last first, with their newlines."""
     held, end = b"", 0

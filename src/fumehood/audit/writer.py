@@ -67,6 +67,9 @@ class Log:
                     if seq := self._segment.append(fields, self._segment_bytes):
                         return seq
                     self._segment = None
+            except AuditError:
+                self._segment = None  # Start afresh next time, to pick up a restored key.
+                raise
             except OSError as error:
                 self._segment = None
                 remedy = _REMEDIES.get(error.errno, f"Check its owner and permissions, or {_ELSEWHERE}.")
