@@ -123,7 +123,8 @@ def _parse_yaml(text: str) -> object:
         ) from None
     except yaml.YAMLError as error:
         raise Mistake(f"not valid YAML: {str(error).splitlines()[0]}") from None
-    return None if root is None else _from_yaml(root)
+    document = None if root is None else _from_yaml(root)
+    return {} if document is None else document
 
 
 def _with_depth(events: Iterable["yaml.Event"]) -> Iterable[tuple[int, "yaml.Event"]]:
@@ -165,10 +166,11 @@ def _table(entries: Iterable[tuple[str, object, int | None]]) -> dict[str, objec
 
 
 def _syntax(language: str, problem: str, text: str, line: int) -> Mistake:
-    source = "".join(text.split("\n")[line - 1 : line])
+    before, source = ["", *text.split("\n"), ""][line - 1 : line + 1]
     hints = (
         (any(quote in source for quote in _CURLY_QUOTES), _STRAIGHTEN),
-        ("\u00a0" in source, "replace the no-break space with a plain one"),
+        (source.startswith("```"), "remove the Markdown fence"),
+        ("\u00a0" in source + before, "replace the no-break space with a plain one"),
         ("overwrite" in problem or "twice" in problem, "a key or section appears twice; keep one"),
         ("alias" in problem, "put a pattern that starts with * in quotes"),
         (language == "YAML" and "\t" in source, "indent with spaces, not tabs"),
@@ -183,8 +185,8 @@ def _syntax(language: str, problem: str, text: str, line: int) -> Mistake:
         ),
         (language == "JSON" and source.lstrip().startswith(("//", "#", "/*")), "JSON has no comments"),
         (
-            language == "JSON" and source.lstrip().startswith(("}", "]")),
-            "look for a comma after the last item",
+            language == "JSON" and re.search(r",\s*[]}]", before + source),
+            "remove the comma after the last item",
         ),
     )
     hint = next((f"; {hint}" for applies, hint in hints if applies), "")

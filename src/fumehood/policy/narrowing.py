@@ -65,4 +65,5 @@ def _locate(entry: str) -> tuple[tuple[str, ...], str]:
     if os.path.isabs(os.path.expanduser(entry)):
         real = os.path.realpath(absolute(entry, "/"))
         return ("/", *filter(None, real.split("/"))), real
-    return (".", *(name for name in os.path.normpath(entry).split("/") if name != ".")), entry
+    place = (".", *(name for name in os.path.normpath(entry).split("/") if name != "."))
+    return place, "/".join(place)

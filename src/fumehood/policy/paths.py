@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import takewhile
+from stat import S_ISDIR, S_ISLNK
 from typing import NamedTuple
 
 from fumehood.policy.sections import Files
@@ -92,8 +93,7 @@ def _search(start: _Tails, real_roots: dict[str, str]) -> Iterator[str]:
             continue
         seen.add(step)
         if _MATCHED in tails:
-            if os.path.lexists(folder):
-                yield folder
+            yield folder
             continue
         deep = _opened(tail for tail in tails if tail[0] is _ANY_DEPTH)
         for name, is_link, is_folder in _children(folder, tails):
@@ -101,9 +101,10 @@ def _search(start: _Tails, real_roots: dict[str, str]) -> Iterator[str]:
             if not advanced and not is_folder:
                 continue
             path = os.path.join(folder, name)
-            if not is_link or _MATCHED in advanced:
+            if is_folder or _MATCHED in advanced:
                 pending.append((path, advanced | deep))
-            if is_link:  # Without `deep`, so each link followed uses up a part of the pattern.
+            # Without `deep`, so each link followed uses up a part of the pattern.
+            if is_link and os.path.exists(path):
                 pending += ((place, advanced) for place in _places(os.path.realpath(path), real_roots))
 
 
@@ -113,7 +114,15 @@ def _children(folder: str, tails: _Tails) -> list[tuple[str, bool, bool]]:
     if len(plain) < len(tails) and (entries := _listing(folder)):
         return [(entry.name, entry.is_symlink(), entry.is_dir(follow_symlinks=False)) for entry in entries]
     # A folder that cannot be listed may still be entered by name.
-    return [(name, os.path.islink(os.path.join(folder, name)), False) for name in set(plain)]
+    modes = {name: _mode(os.path.join(folder, name)) for name in plain}
+    return [(name, S_ISLNK(mode), S_ISDIR(mode)) for name, mode in modes.items() if mode]
+
+
+def _mode(path: str) -> int:
+    try:
+        return os.lstat(path).st_mode
+    except OSError:
+        return 0
 
 
 def _listing(folder: str) -> list[os.DirEntry[str]]:

@@ -25,7 +25,7 @@ class Key(NamedTuple):
 
 
 KEYS = {
-    "extends": Key(values.path),
+    "extends": Key(values.parent),
     "accept_unenforced": Key(values.list_of(values.waiver)),
     "files.read": Key(values.list_of(values.grant)),
     "files.write": Key(values.list_of(values.grant)),
@@ -75,7 +75,7 @@ def check(document: object) -> Settings:
 
 
 def _entries(table: object, place: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], object]]:
-    if table is None:  # A YAML heading with nothing under it.
+    if table is None and place:  # A YAML heading with nothing under it.
         return
     if not isinstance(table, Mapping):
         raise Mistake(f"expected a table of keys and values, not {shown(table)}", place)

@@ -28,11 +28,13 @@ def text(value: object) -> str:
     if not isinstance(value, str):
         raise Mistake(f"expected text in quotes, not {shown(value)}")
     try:
-        if b"\0" not in os.fsencode(value):
-            return value
-    except UnicodeEncodeError:
-        pass
-    raise Mistake("holds a NUL or another character that cannot be given to the system")
+        os.fsencode(value)
+    except UnicodeEncodeError as error:
+        fix = "" if error.encoding == "utf-8" else "; run fumehood with PYTHONUTF8=1 or a UTF-8 locale"
+        raise Mistake(f"holds a character that cannot be given to the system{fix}") from None
+    if "\0" in value:
+        raise Mistake("text cannot hold a NUL character")
+    return value
 
 
 def boolean(value: object) -> bool:
@@ -68,6 +70,12 @@ def path(value: object) -> str:
     if entry.startswith("~") and os.path.expanduser(entry) == entry:
         raise Mistake(f'{shown(entry)} names no known home folder; start it with "~/" or "./"')
     return entry
+
+
+def parent(value: object) -> str:
+    if value in (None, ""):
+        raise Mistake('expected a preset or a file; remove the key to extend "standard"')
+    return path(value)
 
 
 def grant(value: object) -> str:
