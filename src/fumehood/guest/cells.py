@@ -1,0 +1,180 @@
+"""The supervisor's side of cells: it relays them to a child interpreter, one at a time.
+
+A cell can do anything to its interpreter, so the supervisor never parses what passes. A request is one line
+and so is its reply: the line's end is the cell's end. Stopping a cell is an interrupt, then another, then
+death, which loses the variables and nothing else.
+"""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+
+from fumehood import wire
+from fumehood.guest.family import TimedJob, send_signal
+from fumehood.guest.streams import Inlet, Outlet
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from fumehood.guest.supervisor import Supervisor
+
+_PATIENCE = 0.5
+_ESCALATION = (signal.SIGINT, signal.SIGINT, signal.SIGKILL)
+
+
+class Cell(TimedJob):
+    """`held` is the part of the request that came before this cell's turn."""
+
+    held = b""
+    whole = False
+    signals_sent = 0
+
+    def start(self) -> None:
+        self.guest.notebook.queue.append(self)
+        self.guest.notebook.advance()
+
+    def take(self, data: bytes) -> None:
+        if self.whole:
+            return
+        self.whole = data.endswith(b"\n")
+        if self.guest.notebook.running is self:
+            self.guest.notebook.requests.write(data)
+        else:
+            self.held += data
+
+    def control(self, order: dict[str, Any]) -> None:
+        if self.guest.notebook.running is not self:
+            self.guest.notebook.queue.remove(self)
+            self.end(exit_code=128 + signal.SIGINT)
+        elif not self.signals_sent:
+            self.stop()
+
+    def stop(self) -> None:
+        notebook = self.guest.notebook
+        self.take(b"\n")  # A request cut short must still be one line.
+        self.guest.marks.kill(self.mark, spare=notebook.pid)
+        send_signal(notebook.pid, _ESCALATION[min(self.signals_sent, len(_ESCALATION) - 1)])
+        self.signals_sent += 1
+        self.guest.loop.later(_PATIENCE, self.stop)
+
+
+class _Replies(Outlet):
+    notebook: Notebook
+
+    def deliver(self, data: bytes) -> None:
+        reply, newline, rest = data.partition(b"\n")
+        if not self.job or rest:
+            self.notebook.discard()  # It speaks out of turn, so no later reply could be trusted to match.
+        super().deliver(reply + newline)
+        if newline and self.job:
+            self.notebook.finish(exit_code=0)
+
+
+class Notebook:
+    requests: Inlet
+    replies: _Replies
+
+    def __init__(self, guest: Supervisor) -> None:
+        self.guest = guest
+        self.pid = 0
+        self.queue: list[Cell] = []
+        self.running: Cell | None = None
+        self._outlets: tuple[Outlet, ...] = ()
+        self._state_lost = False
+        self._dying = False
+
+    def warm_up(self) -> None:
+        """Start the interpreter, and have it touch the pages that every cell needs."""
+        self._fork()
+        os.write(self.requests.fd, b'["0 + 0",null,1024]\n')
+        select.select([self.replies.fd], [], [])
+        os.read(self.replies.fd, wire.CHUNK)
+
+    def advance(self) -> None:
+        while self.queue and not self.running and not self._dying:
+            cell = self.queue.pop(0)
+            try:
+                if cell.request.get("fresh") and self.pid:
+                    cell.request["fresh"] = False
+                    self.queue.insert(0, cell)
+                    self.discard()
+                    return
+                if not self.pid:
+                    self._fork()
+            except OSError as error:
+                cell.send(wire.STDERR, f"fumehood: cannot start Python: {error.strerror}\n".encode())
+                cell.end(exit_code=126, state_lost=self._state_lost)
+                continue
+            self._begin(cell)
+
+    def discard(self) -> None:
+        if self.pid:
+            self._dying = True
+            send_signal(self.pid, signal.SIGKILL)
+
+    def finish(self, exit_code: int) -> None:
+        if not (cell := self.running):
+            return
+        self.running = self.replies.job = None
+        cell.stop_clocks()
+        if cell.signals_sent:
+            self.guest.loop.cancel(cell.stop)
+            self.guest.marks.kill(cell.mark, spare=self.pid)
+        for outlet in self._outlets:
+            outlet.release()
+        self.replies.resume()
+        cell.end(exit_code=exit_code, limit=cell.limit, state_lost=self._state_lost)
+        self._state_lost = False
+        self.advance()
+
+    def _begin(self, cell: Cell) -> None:
+        self.running = self.replies.job = cell
+        for outlet in self._outlets:
+            outlet.job = cell
+        try:
+            cell.mark = self.guest.marks.give(self.pid)
+        except OSError:  # It has shed its mark, and could not be held to a limit.
+            self.discard()
+        cell.start_clocks(resident=self.pid)
+        if cell.held:
+            self.requests.write(cell.held)
+
+    def _used(self, amount: int) -> None:
+        if self.running:
+            self.running.used(amount)
+
+    def _fork(self) -> None:
+        from fumehood.guest import interpreter
+
+        fds: list[int] = []
+        try:
+            for _ in range(4):
+                fds += os.pipe()
+            pid = os.fork()
+        except OSError:
+            for fd in fds:
+                os.close(fd)
+            raise
+        their_requests, requests, replies, their_replies, stdout, their_stdout, stderr, their_stderr = fds
+        theirs = their_requests, their_replies, their_stdout, their_stderr
+        if pid == 0:
+            interpreter.main(*theirs, self.guest.environment, self.guest.workspace)
+        for fd in theirs:
+            os.close(fd)
+        loop = self.guest.loop
+        self.pid = pid
+        self.guest.children[pid] = self._exited
+        self.requests = Inlet(loop, requests, self._used)
+        self.replies = _Replies(loop, replies, wire.REPLY)
+        self.replies.notebook = self
+        self._outlets = Outlet(loop, stdout, wire.STDOUT), Outlet(loop, stderr, wire.STDERR)
+
+    def _exited(self, exit_code: int, cpu_time: float) -> None:
+        self.pid, self._dying, self._state_lost = 0, False, True
+        self.requests.close()
+        self.replies.close()
+        self.finish(exit_code)
+        self.advance()

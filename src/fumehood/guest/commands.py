@@ -1,0 +1,154 @@
+"""Run one command, on pipes or on a terminal of its own. It ends when its first process does."""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import os
+import signal
+import struct
+import termios
+
+from fumehood import wire
+from fumehood.guest.family import TimedJob, die_first, send_signal
+from fumehood.guest.streams import Inlet, Outlet
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+_END_OF_INPUT = b"\x04"
+
+
+class Command(TimedJob):
+    pid = 0
+    inlet: Inlet | None = None
+    outlets: tuple[Outlet, ...] = ()
+
+    def start(self) -> None:
+        request = self.request
+        theirs: list[int] = []
+        try:
+            os.chdir(os.path.join(self.guest.workspace, request.get("cwd") or ""))
+        except OSError as error:
+            self._refuse(126, f"cannot enter {error.filename}", error)
+            return
+        try:
+            actions = self._open_terminal(theirs) if request.get("terminal") else self._open_pipes(theirs)
+            self.mark = self.guest.marks.give()
+            self.pid = _spawn(self._argv(), self.guest.environment | request.get("env", {}), actions)
+        except OSError as error:
+            self._release()
+            self._refuse(127 if error.errno == errno.ENOENT else 126, self._argv()[0], error)
+            return
+        finally:
+            for fd in theirs:
+                os.close(fd)
+            os.chdir("/")
+        die_first(self.pid)
+        self.guest.children[self.pid] = self.exited
+        self.start_clocks()
+
+    def take(self, data: bytes) -> None:
+        if not self.inlet:
+            return
+        if data:
+            self.inlet.write(data)
+        elif self.request.get("terminal"):
+            self.inlet.write(_END_OF_INPUT)
+        else:
+            self.inlet.finish()
+
+    def control(self, order: dict[str, Any]) -> None:
+        if number := order.get("signal"):
+            send_signal(-self.pid, number)
+        elif size := order.get("resize"):
+            if self.request.get("terminal") and self.outlets[0].fd >= 0:
+                _resize(self.outlets[0].fd, size)
+        elif lane := order.get("hang_up"):
+            for outlet in self.outlets:
+                if outlet.lane == lane:
+                    outlet.close()
+        else:
+            self.stop()
+
+    def stop(self) -> None:
+        send_signal(-self.pid, signal.SIGKILL)
+        self.guest.marks.kill(self.mark)
+
+    def exited(self, exit_code: int, cpu_time: float) -> None:
+        self.stop_clocks()
+        self._release()
+        self.end(exit_code=exit_code, limit=self.limit, cpu_time=max(cpu_time, self.reaped_cpu))
+
+    def _argv(self) -> list[str]:
+        command = self.request["command"]
+        if isinstance(command, str):
+            return ["/bin/bash" if os.access("/bin/bash", os.X_OK) else "/bin/sh", "-c", "--", command]
+        return list(command)
+
+    def _open_pipes(self, theirs: list[int]) -> list[tuple[Any, ...]]:
+        actions = []
+        for number, lane in ((1, wire.STDOUT), (2, wire.STDERR)):
+            ours, fd = os.pipe()
+            theirs.append(fd)
+            self.outlets += (Outlet(self.guest.loop, ours, lane, self),)
+            actions.append((os.POSIX_SPAWN_DUP2, fd, number))
+        if self.request.get("stdin"):
+            fd, ours = os.pipe()
+            theirs.append(fd)
+            self.inlet = Inlet(self.guest.loop, ours, self.used)
+            actions.append((os.POSIX_SPAWN_DUP2, fd, 0))
+        return actions
+
+    def _open_terminal(self, theirs: list[int]) -> list[tuple[Any, ...]]:
+        ours, fd = os.openpty()
+        theirs.append(fd)
+        self.outlets = (Outlet(self.guest.loop, ours, wire.STDOUT, self),)
+        self.inlet = Inlet(self.guest.loop, os.dup(ours), self.used)
+        _resize(ours, self.request["terminal"])
+        # Opened by name in the new session, it becomes the controlling terminal.
+        opening = (os.POSIX_SPAWN_OPEN, 0, os.ttyname(fd), os.O_RDWR, 0)
+        return [opening, (os.POSIX_SPAWN_DUP2, 0, 1), (os.POSIX_SPAWN_DUP2, 0, 2)]
+
+    def _release(self) -> None:
+        if self.inlet:
+            self.inlet.close()
+        for outlet in self.outlets:
+            outlet.release()
+
+    def _refuse(self, exit_code: int, subject: str, error: OSError) -> None:
+        """As a shell would say it."""
+        cause = "command not found" if exit_code == 127 else error.strerror
+        self.send(wire.STDERR, os.fsencode(f"fumehood: {subject[:4096]}: {cause}\n"))
+        self.end(exit_code=exit_code)
+
+
+def _resize(terminal: int, size: list[int]) -> None:
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", *size, 0, 0))
+
+
+def _locate(program: str, search_path: str) -> str:
+    if "/" in program:
+        return program
+    for folder in search_path.split(":"):
+        candidate = f"{folder or '.'}/{program}"
+        if os.access(candidate, os.X_OK) and not os.path.isdir(candidate):
+            return candidate
+    raise FileNotFoundError(errno.ENOENT, program)
+
+
+def _spawn(argv: list[str], environment: dict[str, str], actions: list[tuple[Any, ...]]) -> int:
+    def spawn(path: str, arguments: list[str]) -> int:
+        return os.posix_spawn(
+            path, arguments, environment, file_actions=actions, setsid=True, setsigdef=_IGNORED_BY_PYTHON
+        )
+
+    path = _locate(argv[0], environment.get("PATH", os.defpath))
+    try:
+        return spawn(path, argv)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+        return spawn("/bin/sh", ["/bin/sh", path, *argv[1:]])  # A script with no #! line.

@@ -1,0 +1,119 @@
+"""What a notebook would draw: figures, tables and rich objects, each as `[kind, mime, data, text]`.
+
+Nothing here imports matplotlib or pandas. They are noticed once the cell has imported them.
+"""
+
+from __future__ import annotations
+
+import builtins
+import io
+import sys
+
+from fumehood.wire import values
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+MAX_ROWS, MAX_COLUMNS = 1000, 100
+_RICH = (
+    ("_repr_png_", "image", "image/png"),
+    ("_repr_jpeg_", "image", "image/jpeg"),
+    ("_repr_svg_", "image", "image/svg+xml"),
+    ("_repr_html_", "html", "text/html"),
+)
+_PLAIN = (type(None), bool, int, float, str, bytes, list, tuple, dict)
+_outputs: list[list[Any]] = []
+
+
+def install() -> None:
+    vars(builtins)["display"] = display
+    if "matplotlib.pyplot" in sys.modules:
+        _catch_show()
+    else:
+        sys.meta_path.insert(0, _PyplotWatch())
+
+
+def display(*things: object) -> None:
+    """Add each to the result's `outputs`."""
+    for thing in things:
+        _outputs.append(_rich(thing) or ["text", "text/plain", _repr(thing), _repr(thing)])
+
+
+def note(value: object) -> None:
+    """A cell's last expression is shown if it has more to it than its text."""
+    if type(value) not in _PLAIN and (output := _rich(value)):
+        _outputs.append(output)
+
+
+def collect() -> list[list[Any]]:
+    """The cell's outputs, with the figures that it left open."""
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        for number in pyplot.get_fignums():
+            try:
+                display(pyplot.figure(number))
+            except Exception as error:
+                print(f"figure {number} cannot be drawn: {error}", file=sys.stderr)
+    taken = _outputs[:]
+    _outputs.clear()
+    return taken
+
+
+def plain(value: object) -> Any:
+    try:
+        return values.pack(value, _repr)
+    except values.TooDeep:
+        return _repr(value)
+
+
+def _repr(value: object) -> str:
+    try:
+        return repr(value)
+    except Exception:
+        return object.__repr__(value)
+
+
+def _rich(thing: Any) -> list[Any] | None:
+    if (figures := sys.modules.get("matplotlib.figure")) and isinstance(thing, figures.Figure):
+        return _figure(thing)
+    if (pandas := sys.modules.get("pandas")) and isinstance(thing, pandas.DataFrame | pandas.Series):
+        return _table(thing)
+    for method, kind, mime in _RICH:
+        try:
+            data = getattr(type(thing), method)(thing)
+        except Exception:
+            continue
+        if isinstance(data, str | bytes):
+            return [kind, mime, plain(data), _repr(thing)]
+    return None
+
+
+def _figure(figure: Any) -> list[Any]:
+    picture = io.BytesIO()
+    try:
+        figure.savefig(picture, format="png", bbox_inches="tight")
+    finally:
+        if pyplot := sys.modules.get("matplotlib.pyplot"):
+            pyplot.close(figure)
+    return ["image", "image/png", plain(picture.getvalue()), _repr(figure)]
+
+
+def _table(thing: Any) -> list[Any]:
+    frame = thing.to_frame() if thing.ndim == 1 else thing
+    corner = frame.iloc[:MAX_ROWS, :MAX_COLUMNS]
+    missing = sys.modules["pandas"].NA
+    rows = [[None if cell is missing else cell for cell in row] for row in corner.to_numpy(object).tolist()]
+    data = {"columns": list(corner.columns), "index": list(corner.index), "rows": rows, "shape": frame.shape}
+    return ["table", "application/json", plain(data), _repr(thing)]
+
+
+def _catch_show() -> None:
+    """Every windowless back end shows through this method, so `matplotlib.use("Agg")` changes nothing."""
+    bases = __import__("matplotlib.backend_bases").backend_bases
+    bases.FigureManagerBase.show = lambda manager: display(manager.canvas.figure)
+
+
+class _PyplotWatch:
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "matplotlib.pyplot":
+            _catch_show()

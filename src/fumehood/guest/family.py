@@ -1,0 +1,137 @@
+"""Find every descendant of one command or cell, however it has daemonised, and hold it to its time.
+
+Sessions, groups and parents can all be left. A hard resource limit cannot: it is inherited, and only ever
+goes down. So each action runs under its own value of RLIMIT_LOCKS, which Linux has long ignored, and the
+values descend. A process that lowers its own lands on a value not yet given out, and counts for everyone.
+"""
+
+from __future__ import annotations
+
+import os
+import resource
+import signal
+import time
+
+from fumehood.guest.streams import Job
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from fumehood.guest.supervisor import Supervisor
+
+RLIMIT_LOCKS = 10
+_TICKS = os.sysconf("SC_CLK_TCK")
+_CORES = os.cpu_count() or 1
+_KILLING_TIME = 1.0
+
+
+class Marks:
+    def __init__(self) -> None:
+        hard = resource.getrlimit(RLIMIT_LOCKS)[1]
+        self.last = 1 << 62 if hard == resource.RLIM_INFINITY else hard
+
+    def give(self, pid: int = 0) -> int:
+        """Mark what a process starts from now on; by default, what we start."""
+        self.last -= 1
+        resource.prlimit(pid, RLIMIT_LOCKS, (self.last, self.last))
+        return self.last
+
+    def bearers(self, mark: int) -> list[int]:
+        pids = [int(name) for name in os.listdir("/proc") if name.isdigit() and name != "1"]
+        return [pid for pid in pids if (found := mark_of(pid)) == mark or 0 <= found < self.last]
+
+    def kill(self, mark: int, spare: int = 0) -> None:
+        """Look again until nothing new appears, since a process may fork while we look."""
+        signalled = {spare}
+        give_up = time.monotonic() + _KILLING_TIME
+        while fresh := set(self.bearers(mark)) - signalled:
+            for pid in fresh:
+                send_signal(pid, signal.SIGKILL)
+            signalled |= fresh
+            if time.monotonic() > give_up:
+                send_signal(-1, signal.SIGKILL)  # The kernel does this one atomically.
+                return
+
+
+def mark_of(pid: int) -> int:
+    try:
+        return resource.prlimit(pid, RLIMIT_LOCKS)[1]
+    except OSError:
+        return -1
+
+
+def send_signal(pid: int, number: int) -> None:
+    try:
+        os.kill(pid, number)
+    except ProcessLookupError:
+        return
+
+
+def die_first(pid: int | str) -> None:
+    """When memory runs out, the kernel should pick a workload and not the supervisor."""
+    try:
+        fd = os.open(f"/proc/{pid}/oom_score_adj", os.O_WRONLY)
+        try:
+            os.write(fd, b"1000")
+        finally:
+            os.close(fd)
+    except OSError:
+        return  # It has gone already.
+
+
+def cpu_seconds(pid: int) -> tuple[float, float]:
+    """Used by the process itself, and by the children that it has waited for."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb", 0) as file:
+            user, system, child_user, child_system = map(int, file.read().rpartition(b")")[2].split()[11:15])
+    except (OSError, ValueError):
+        return 0.0, 0.0
+    return (user + system) / _TICKS, (child_user + child_system) / _TICKS
+
+
+class TimedJob(Job):
+    """A job whose processes bear one mark, and that `stop`s when its wall or CPU time is up."""
+
+    def __init__(self, guest: Supervisor, channel: int, request: dict[str, Any]) -> None:
+        super().__init__(guest, channel, request)
+        self.mark = 0
+        self.limit: str | None = None
+        self.reaped_cpu = 0.0
+        self._cpu_before = 0.0
+        self._cpu_seen: dict[int, float] = {}
+
+    def stop(self) -> None:
+        raise NotImplementedError
+
+    def start_clocks(self, resident: int = 0) -> None:
+        """`resident` is a process that has run before, and whose earlier work is not this job's."""
+        if seconds := self.request.get("time"):
+            self.guest.loop.later(seconds, self._time_is_up)
+        if seconds := self.request.get("cpu_time"):
+            own, children = cpu_seconds(resident) if resident else (0.0, 0.0)
+            self._cpu_before = own + children
+            self.guest.loop.later(seconds / _CORES, self._check_cpu)
+
+    def stop_clocks(self) -> None:
+        self.guest.loop.cancel(self._time_is_up)
+        self.guest.loop.cancel(self._check_cpu)
+
+    def _time_is_up(self) -> None:
+        self._exceeded("time")
+
+    def _check_cpu(self) -> None:
+        """Children that nobody waits for vanish from the kernel's sums, so we also keep what we saw."""
+        now = {pid: cpu_seconds(pid) for pid in self.guest.marks.bearers(self.mark)}
+        self._cpu_seen.update((pid, own) for pid, (own, _) in now.items() if own)
+        used = max(self.reaped_cpu + sum(map(sum, now.values())), sum(self._cpu_seen.values()))
+        left = self.request["cpu_time"] - (used - self._cpu_before)
+        if left <= 0:
+            self._exceeded("cpu")
+        else:
+            self.guest.loop.later(min(max(left / _CORES, 0.02), 0.25), self._check_cpu)
+
+    def _exceeded(self, limit: str) -> None:
+        self.limit = limit
+        self.stop_clocks()
+        self.stop()

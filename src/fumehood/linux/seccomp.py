@@ -1,0 +1,90 @@
+"""Compile the rules of `syscalls` with libseccomp, keep the result, and attach it.
+
+Every program that libseccomp emits checks the architecture first, and kills a caller of any other ABI,
+x32 and i386 included.
+"""
+
+import ctypes
+import errno
+import marshal
+import os
+import struct
+
+from fumehood.linux import calls
+
+_ALLOW = 0x7FFF0000
+_ERRNO = 0x00050000
+_KILL_PROCESS = 0x80000000
+_ATTRIBUTE_BAD_ARCHITECTURE = 2
+_ATTRIBUTE_OPTIMIZE, _BINARY_TREE = 8, 2
+_MODE_FILTER = 2
+
+
+def attach(program: bytes) -> None:
+    code = ctypes.create_string_buffer(program)
+    header = ctypes.create_string_buffer(struct.pack("HP", len(program) // 8, ctypes.addressof(code)))
+    calls.prctl(calls.PR_SET_SECCOMP, _MODE_FILTER, ctypes.addressof(header))
+
+
+def programs(cache: str) -> dict[str, bytes]:
+    """Each filter by name. The copy in the private folder `cache` serves while the rules are unchanged."""
+    sources = []
+    for name in ("syscalls.py", "seccomp.py"):
+        with open(os.path.join(os.path.dirname(__file__), name), "rb") as source:
+            sources.append(source.read())
+    path = os.path.join(cache, f"filters-{os.uname().machine}")
+    try:
+        with open(path, "rb") as file:
+            compiled_from, compiled = marshal.loads(file.read())
+        if compiled_from == sources:
+            return dict(compiled)
+    except (OSError, EOFError, ValueError, TypeError):
+        pass
+    compiled = _compile_all()
+    try:
+        with open(draft := f"{path}.{os.urandom(6).hex()}", "wb") as file:
+            marshal.dump((sources, compiled), file)
+        os.replace(draft, path)
+    except OSError:
+        pass  # Without a cache the next start is slower, and no less safe.
+    return dict(compiled)
+
+
+def _compile_all() -> dict[str, bytes]:
+    from fumehood.linux import syscalls
+
+    try:
+        library = ctypes.CDLL("libseccomp.so.2")
+    except OSError as error:
+        raise OSError(errno.ELIBACC, str(error)) from None
+    library.seccomp_init.restype = ctypes.c_void_p
+    compiled = {
+        "allowed": _compile(library, _ERRNO | errno.ENOSYS, [(n, _ALLOW, ()) for n in syscalls.ALLOWED])
+    }
+    for title, refusals in syscalls.REFUSALS.items():
+        rules = [(name, _ERRNO | r.error, r.tests) for r in refusals for name in r.names]
+        compiled[title] = _compile(library, _ALLOW, rules)
+    return compiled
+
+
+def _compile(
+    library: ctypes.CDLL, default: int, rules: list[tuple[str, int, tuple[tuple[int, int, int, int], ...]]]
+) -> bytes:
+    def call(function: str, *arguments: object) -> None:
+        if (result := getattr(library, function)(context, *arguments)) < 0:
+            raise OSError(-result, f"{function}: {os.strerror(-result)}")
+
+    context = ctypes.c_void_p(library.seccomp_init(default))
+    call("seccomp_attr_set", _ATTRIBUTE_BAD_ARCHITECTURE, _KILL_PROCESS)
+    if default != _ALLOW:
+        library.seccomp_attr_set(context, _ATTRIBUTE_OPTIMIZE, _BINARY_TREE)  # Before 2.5, it stays linear.
+    for name, action, tests in rules:
+        number = calls.NUMBERS.get(name) or library.seccomp_syscall_resolve_name(name.encode())
+        if number >= 0:  # A call that this architecture or libseccomp lacks is on no allow list either.
+            packed = b"".join(struct.pack("IIQQ", *test) for test in tests)
+            call("seccomp_rule_add_array", action, number, len(tests), packed)
+    with open(os.memfd_create("filter"), "rb") as file:
+        call("seccomp_export_bpf", file.fileno())
+        library.seccomp_release(context)
+        file.seek(0)
+        return file.read()

@@ -1,0 +1,103 @@
+"""Turn a fresh fork of the template, already PID 1 of its own namespace, into a sandbox.
+
+Every step raises if it does not take, and then no workload ever runs.
+"""
+
+from __future__ import annotations
+
+import _socket
+import fcntl
+import os
+import resource
+import struct
+
+from fumehood.linux import calls, landlock, seccomp
+from fumehood.template import messages, root
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+USER_ID = 1000
+_SIOCSIFFLAGS, _IFF_UP = 0x8914, 0x1
+
+
+def confine(
+    channel: _socket.socket, filters: dict[str, bytes], landlock_abi: int
+) -> tuple[dict[str, Any], list[int]]:
+    """Returns the plan, and for the caller a pidfd and descriptors of the scratch space and of /proc."""
+    close_descriptors(keep=channel.fileno())
+    # These need no plan, so they overlap with the caller's making of cgroups.
+    calls.unshare(calls.CLONE_NEWNS | calls.CLONE_NEWNET | calls.CLONE_NEWIPC | calls.CLONE_NEWUTS)
+    _socket.sethostname("fumehood")
+    raise_loopback()
+    plan, fds = messages.receive(channel)
+    join_cgroups(fds[len(plan["grants"]) :])  # Before the scratch space, whose pages they count.
+    sysctls = os.open("/proc/sys/user", os.O_PATH)  # Before /proc/sys turns read-only.
+    make_root(plan, dict(zip(plan["grants"], fds, strict=False)))
+    become_user()  # After the mounts: from here on, no capability reaches them.
+    calls.write_file("max_user_namespaces", "0", sysctls)
+    os.close(sysctls)
+    set_limits(plan["rlimits"], plan["cpus"])  # After become_user, so that processes are counted per sandbox.
+    calls.drop_capabilities()
+    os.setsid()
+    handles = [os.pidfd_open(os.getpid()), os.open("/dev/shm", os.O_PATH), os.open("/proc", os.O_PATH)]
+    calls.prctl(calls.PR_SET_DUMPABLE, 0)  # The workload can neither trace us nor open our descriptors.
+    calls.prctl(calls.PR_SET_NO_NEW_PRIVS, 1)  # Landlock and seccomp both need it.
+    if landlock_abi >= landlock.LEAST_ABI:
+        landlock.restrict(plan["access"], landlock_abi)
+    for name in plan["filters"]:
+        seccomp.attach(filters[name])  # Last, so that the filters need not admit our set-up.
+    calls.set_name(b"fumehood-guest")
+    return plan, handles
+
+
+def close_descriptors(keep: int) -> None:
+    os.closerange(0, keep)
+    os.closerange(keep + 1, 2**31 - 1)
+    os.set_inheritable(os.open("/dev/null", os.O_RDWR), True)
+    os.dup2(0, 1)
+    os.dup2(0, 2)
+
+
+def raise_loopback() -> None:
+    handle = _socket.socket(_socket.AF_INET, _socket.SOCK_DGRAM)
+    fcntl.ioctl(handle.fileno(), _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
+    handle.close()
+
+
+def join_cgroups(memberships: list[int]) -> None:
+    for fd in memberships:
+        os.write(fd, b"0")
+        os.close(fd)
+    calls.unshare(calls.CLONE_NEWCGROUP)
+
+
+def make_root(plan: dict[str, Any], grants: dict[str, int]) -> None:
+    """With nothing of the host's to add, the template's root serves, and only the private parts are new."""
+    trees = root.copy_trees(plan["layout"]) | grants
+    if plan["new_root"]:
+        root.build(plan["layout"], trees)
+    else:
+        root.furnish(plan["layout"], trees)
+    for unused in trees.values():
+        os.close(unused)
+
+
+def become_user() -> None:
+    calls.unshare(calls.CLONE_NEWUSER)
+    calls.write_file("/proc/self/uid_map", f"{USER_ID} 0 1")
+    calls.write_file("/proc/self/gid_map", f"{USER_ID} 0 1")
+
+
+def set_limits(rlimits: dict[str, int], cpus: int) -> None:
+    for name, wanted in rlimits.items():
+        hard = resource.getrlimit(getattr(resource, name))[1]
+        allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+        resource.setrlimit(getattr(resource, name), (allowed, allowed))
+    if cpus:
+        cores = sorted(os.sched_getaffinity(0))
+        first = int.from_bytes(os.urandom(2)) % len(
+            cores
+        )  # So that sandboxes do not all crowd onto the same ones.
+        os.sched_setaffinity(0, (cores[first:] + cores[:first])[:cpus])

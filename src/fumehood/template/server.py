@@ -1,0 +1,100 @@
+"""The fork server: import once, then fork a sandbox for each socket that the caller sends.
+
+It never reads a plan, so no sandbox inherits another's data: each child reads its own from its socket.
+"""
+
+from __future__ import annotations
+
+import _socket
+import gc
+import marshal
+import os
+import signal
+import site
+import sys
+
+from fumehood.guest import supervisor
+from fumehood.linux import calls, seccomp
+from fumehood.template import confine, messages
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
+
+SERVER_FD = 4
+
+
+def main() -> NoReturn:
+    caller, step = _socket.socket(fileno=SERVER_FD), "interpreter"
+    try:
+        calls.set_name(b"fumehood-server")
+        os.lseek(int(sys.argv[1]), 0, os.SEEK_SET)
+        with open(int(sys.argv[1]), "rb") as file:
+            settings = marshal.loads(file.read())
+        for folder in settings["sites"]:
+            site.addsitedir(folder)
+        step = "preload"
+        _preload(settings["preload"], settings["scratch"])
+        step = "filters"
+        for name in settings["attach"]:
+            seccomp.attach(settings["filters"][name])
+        gc.freeze()  # A collection in a child would copy every shared page.
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel reaps; the caller waits on a pidfd.
+        own_namespace = os.open("/proc/self/ns/pid", os.O_RDONLY)
+        messages.send(caller, {"landlock": settings["landlock"]})
+    except BaseException as error:
+        messages.fail(caller, step, error)
+    try:
+        while True:
+            _, (fd,) = messages.receive(caller)
+            _fork(caller, fd, own_namespace, settings)
+    finally:
+        os._exit(0)
+
+
+def _preload(modules: list[str], scratch: str) -> None:
+    """Imports may write caches, into a folder that is gone before the first sandbox."""
+    calls.mount("preload", scratch, "tmpfs", calls.MS_NOSUID | calls.MS_NODEV)
+    os.environ.update(HOME=scratch, TMPDIR=scratch)
+    for module in modules:
+        __import__(module)
+    if len(os.listdir("/proc/self/task")) > 1:
+        raise RuntimeError("the import started a thread, and a process with threads cannot be forked safely")
+    for name in os.listdir("/proc/self/fd"):
+        if int(name) > SERVER_FD and os.access(f"/proc/self/fd/{name}", os.F_OK):
+            raise RuntimeError(
+                f"the import keeps {os.readlink(f'/proc/self/fd/{name}')} open for all to share"
+            )
+    sys.stdout.flush()
+    sys.stderr.flush()
+    calls.umount2(scratch, calls.MNT_DETACH)
+
+
+def _fork(caller: _socket.socket, fd: int, own_namespace: int, settings: dict[str, Any]) -> None:
+    channel = _socket.socket(fileno=fd)
+    try:
+        calls.unshare(calls.CLONE_NEWPID)
+        if os.fork() == 0:
+            caller.detach()
+            _become_sandbox(channel, settings)
+    except OSError as error:
+        messages.send(channel, messages.failure("fork", error))
+    calls.setns(own_namespace, calls.CLONE_NEWPID)
+    channel.close()
+
+
+def _become_sandbox(channel: _socket.socket, settings: dict[str, Any]) -> NoReturn:
+    try:
+        plan, handles = confine.confine(channel, settings["filters"], settings["landlock"])
+        guest = supervisor.Supervisor(channel.fileno(), plan["environment"], plan["workspace"])
+        if plan["warm"]:
+            guest.warm_up()
+        messages.send(channel, {}, handles)
+        for fd in handles:
+            os.close(fd)
+    except BaseException as error:
+        messages.fail(channel, "sandbox", error)
+    try:
+        guest.serve()
+    finally:
+        os._exit(0)
