@@ -1,3 +1,74 @@
-"""Run an AI agent's code and commands under one policy, enforced by the kernel."""
+"""Run an AI agent's code and commands under one policy, enforced by the kernel.
+
+Names are imported on first use, so that `import fumehood` costs nothing and works on every system.
+"""
 
 __version__ = "0.1.0"
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from fumehood.backends.native.backend import Native
+    from fumehood.decision import Decision
+    from fumehood.errors import (
+        AuditError,
+        Denied,
+        FileError,
+        FumehoodError,
+        FumehoodWarning,
+        PolicyError,
+        SandboxError,
+        Unsupported,
+    )
+    from fumehood.policy import Policy
+    from fumehood.sandbox.asynchronous import AsyncFiles, AsyncProcess, AsyncSandbox
+    from fumehood.sandbox.blocking import Files, Process, Sandbox
+    from fumehood.sandbox.results import CellError, Chunk, FileInfo, Output, Result, Usage
+
+__all__ = [
+    "AsyncFiles",
+    "AsyncProcess",
+    "AsyncSandbox",
+    "AuditError",
+    "CellError",
+    "Chunk",
+    "Decision",
+    "Denied",
+    "FileError",
+    "FileInfo",
+    "Files",
+    "FumehoodError",
+    "FumehoodWarning",
+    "Native",
+    "Output",
+    "Policy",
+    "PolicyError",
+    "Process",
+    "Result",
+    "Sandbox",
+    "SandboxError",
+    "Unsupported",
+    "Usage",
+]
+
+_HOMES = {
+    "backends.native.backend": "Native",
+    "decision": "Decision",
+    "errors": "AuditError Denied FileError FumehoodError FumehoodWarning "
+    "PolicyError SandboxError Unsupported",
+    "policy": "Policy",
+    "sandbox.asynchronous": "AsyncFiles AsyncProcess AsyncSandbox",
+    "sandbox.blocking": "Files Process Sandbox",
+    "sandbox.results": "CellError Chunk FileInfo Output Result Usage",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names.split():
+                globals()[name] = value = getattr(__import__(f"{__name__}.{home}", fromlist=[name]), name)
+                return value
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

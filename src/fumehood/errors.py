@@ -10,6 +10,10 @@ class FumehoodError(Exception):
     """The root of every exception that fumehood raises on purpose."""
 
 
+class FumehoodWarning(UserWarning):
+    """Something that the user should know, though the work went ahead."""
+
+
 class PolicyError(FumehoodError):
     """A policy cannot be read, or says something that makes no sense. Nothing ran."""
 

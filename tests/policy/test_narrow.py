@@ -1,8 +1,9 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fumehood.hostpaths import within
 from fumehood.policy import Files, Limits, Policy, environment
-from fumehood.policy.paths import absolute, within
+from fumehood.policy.paths import absolute
 
 WORKSPACE = "/no-such-root/deep/down/ws"
 HOST = {"A": "host", "AB": "host", "B": "host"}

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from fumehood.hostpaths import within
 from fumehood.policy import Files
-from fumehood.policy.paths import absolute, denied_paths, denying, within
+from fumehood.policy.paths import absolute, denied_paths, denying
 
 COMPOSED, DECOMPOSED = "cl\u00e9", "cle\u0301"
 

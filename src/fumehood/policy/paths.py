@@ -14,6 +14,7 @@ from itertools import takewhile
 from stat import S_ISDIR, S_ISLNK
 from typing import NamedTuple
 
+from fumehood.hostpaths import within
 from fumehood.policy.sections import Files
 
 
@@ -40,11 +41,6 @@ def absolute(entry: str, workspace: str) -> str:
             name = next((e.name for e in _listing(spelled) if composed(e.name) == composed(name)), name)
         spelled = os.path.join(spelled, name)
     return spelled
-
-
-def within(path: str, folder: str) -> bool:
-    """Whether a normalised path is the folder or lies beneath it."""
-    return (path + "/").startswith(folder.rstrip("/") + "/")
 
 
 def composed(text: str) -> str:

@@ -1,0 +1,5 @@
+import sys
+
+from fumehood.cli import main
+
+sys.exit(main())

@@ -1,0 +1,32 @@
+"""What a back end is. All features live above it, written once against the stream that it returns."""
+
+from socket import socket
+from typing import Protocol
+
+from fumehood.backends.plan import Plan
+from fumehood.promises import Keeping
+
+
+class Instance(Protocol):
+    """One started sandbox. Its methods may be called from any thread."""
+
+    stream: socket
+    """Speaks `fumehood.wire` with the guest. It is the caller's to close."""
+
+    def limits_hit(self) -> dict[str, int]:
+        """How often each limit has struck so far, by its name in `Result.limit`. Asked twice an action."""
+
+    def kill(self) -> None:
+        """Start the end of every process in it, without waiting."""
+
+    def close(self) -> None:
+        """Kill it, wait, and free what it held."""
+
+
+class Backend(Protocol):
+    name: str
+
+    def keeps(self, plan: Plan) -> dict[str, Keeping]:
+        """How each promise that bears on the plan is kept here. Raises `Unsupported` if nothing can run."""
+
+    def start(self, plan: Plan) -> Instance: ...

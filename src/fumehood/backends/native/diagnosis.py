@@ -1,0 +1,75 @@
+"""Turn a failed set-up step into a cause and a remedy."""
+
+import errno
+import os
+import sys
+from typing import Any
+
+from fumehood.errors import FumehoodError, SandboxError, Unsupported
+
+_EXHAUSTED = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
+_SWITCHES = (
+    ("user/max_user_namespaces", "0", "sudo sysctl user.max_user_namespaces=15000"),
+    ("kernel/unprivileged_userns_clone", "0", "sudo sysctl kernel.unprivileged_userns_clone=1"),
+    (
+        "kernel/apparmor_restrict_unprivileged_userns",
+        "1",
+        "give {python} an AppArmor profile with the rule `userns,`, "
+        "or for the whole host: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0",
+    ),
+)
+_IN_A_CONTAINER = (
+    "In a container, start it with --security-opt seccomp=unconfined --security-opt apparmor=unconfined "
+    "--security-opt systempaths=unconfined."
+)
+
+
+def explain(report: dict[str, Any]) -> FumehoodError:
+    step, number, cause = report["failed"], report["errno"], report["cause"]
+    if number in _EXHAUSTED:
+        return SandboxError(
+            f"the host has no room for another sandbox ({cause}). Close some, or raise its ulimits."
+        )
+    if number == errno.ELIBACC:
+        return Unsupported(
+            f"PRIV-2 needs libseccomp ({cause}). Install the package libseccomp2 or libseccomp."
+        )
+    if step == "grants":
+        return _about_a_grant(report["path"], cause)
+    if step == "preload":
+        return SandboxError(
+            f"preload failed: {cause}. Only modules installed for {sys.executable} can be preloaded."
+        )
+    if step == "identity":
+        return Unsupported(f"PRIV-1 cannot be kept: {cause}. Run as an ordinary user.")
+    if step in ("namespaces", "root"):
+        return Unsupported(
+            f"this host refuses the namespaces that FS-1 and NET-1 need ({cause}). {_remedy(number)}"
+        )
+    if number == errno.ENOSPC:
+        return SandboxError(f"the host allows no more namespaces or mounts ({cause}). See /proc/sys/user/.")
+    if step == "interpreter":
+        hint = f" Root's sandboxes run unprivileged, so this may help: chmod -R o+rX {sys.prefix}"
+        return SandboxError(f"Python does not start in the sandbox: {cause}." + hint * (os.geteuid() == 0))
+    return SandboxError(f"the sandbox could not be set up: {cause}")
+
+
+def _about_a_grant(path: str, cause: str) -> FumehoodError:
+    if os.geteuid() == 0 and ("mount_setattr" in cause or "open_tree" in cause):
+        return Unsupported(
+            f"root cannot share {path} with a sandbox ({cause}). The workload runs as an "
+            "unprivileged id, which takes CAP_SYS_ADMIN and a file system with idmapped mounts, "
+            "such as ext4, xfs or btrfs. Run as an ordinary user, or move the folder."
+        )
+    return SandboxError(f"cannot share {path} with the sandbox: {cause}")
+
+
+def _remedy(number: int | None) -> str:
+    for name, refusing, remedy in _SWITCHES:
+        try:
+            with open(f"/proc/sys/{name}") as file:
+                if file.read().strip() == refusing:
+                    return "To allow them: " + remedy.format(python=os.path.realpath(sys.executable))
+        except OSError:
+            continue
+    return "Linux 5.14 or later is needed." if number == errno.ENOSYS else _IN_A_CONTAINER

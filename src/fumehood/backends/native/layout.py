@@ -1,0 +1,159 @@
+"""Decide a sandbox's root, as ordered `(kind, path, detail)` steps for `fumehood.template.root`.
+
+folder, file, link       made in the root's own tmpfs or in scratch space, never in a host folder
+system, device, grant    a host path, mounted where the host has it
+protect                  mounted on itself, read-only
+pin                      mounted on itself, so that it cannot be renamed, removed or replaced
+hide                     covered by an empty file or folder that nobody may open
+proc, scratch, terminals the sandbox's private file systems
+"""
+
+from __future__ import annotations
+
+import os
+
+from fumehood.backends.native.system import HOME, System, link_items
+from fumehood.hostpaths import within
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+    from fumehood.backends.native.system import Items
+    from fumehood.backends.plan import Plan
+
+    Step = tuple[str, str, Any]
+
+SCRATCH = {HOME: 0o700, "/var/tmp": 0o1777, "/dev/shm": 0o1777, "/tmp": 0o1777}
+_TERMINALS = "/dev/pts"
+_PRIVATE = (*SCRATCH, "/proc", _TERMINALS)
+_NEVER_IMPLIED = (*SCRATCH, "/proc", "/dev", "/sys", "/run")  # /run holds the sockets of the host's services.
+_TREES = ("system", "device", "grant")
+_COVERS = {False: f"{_TERMINALS}/file", True: f"{_TERMINALS}/folder"}  # Out of sight once devpts is mounted.
+_FIXTURES: Items = dict.fromkeys(_PRIVATE, ("folder", 493)) | {
+    _COVERS[False]: ("file", (0, b"")),
+    _COVERS[True]: ("folder", 0),
+}
+
+
+class Impossible(Exception):
+    """The plan asks for a root that would break a promise."""
+
+
+def for_template(system: System) -> list[Step]:
+    return [*_steps(system.items | _FIXTURES, {"/"}), ("proc", "/proc", False)]
+
+
+def for_sandbox(system: System, plan: Plan, scratch_options: str) -> tuple[list[Step], dict[str, bool], bool]:
+    """The steps, the host paths to borrow with whether each is writable, and whether the root is new."""
+    items = dict(system.items)
+    grants: dict[str, bool] = {}
+    if plan.grants or plan.hidden:
+        grants = _grant(items, plan)
+        _guard(items, grants, plan, system)
+    new_root = bool(grants) or items != system.items
+    late = {path: item for path, item in items.items() if _in_scratch(path)}
+    early = {path: item for path, item in items.items() if path not in late} if new_root else {}
+    steps = [
+        *(_steps(early | _FIXTURES, {"/"}) if new_root else ()),
+        ("proc", "/proc", True),
+        ("scratch", "/tmp", (scratch_options, plan.exec_tmp, list(SCRATCH.items()))),
+        *_steps(late, set(SCRATCH)),
+        ("terminals", _TERMINALS, None),
+    ]
+    return steps, grants, new_root
+
+
+def _in_scratch(path: str) -> bool:
+    return (path + "/").startswith(_SCRATCH_PREFIXES)
+
+
+_SCRATCH_PREFIXES = tuple(place + "/" for place in SCRATCH)
+
+
+def _grant(items: Items, plan: Plan) -> dict[str, bool]:
+    grants: dict[str, bool] = {}
+    for path, writable in plan.grants:
+        if not _in_scratch(path) and (within(path, "/proc") or within(path, "/dev")):
+            raise Impossible(f"{path} cannot be granted: a sandbox has a /proc and a /dev of its own")
+        if writable and within(path, "/sys"):
+            raise Impossible(f"{path} cannot be granted for writing: it controls the host")
+        for part in _around_private_places(path):
+            if os.path.islink(part):
+                items.setdefault(part, ("link", os.readlink(part)))
+            else:
+                grants[part] = writable or grants.get(part, False)
+    for path in grants:
+        items |= link_items(dict(plan.links), path.replace(os.path.realpath("/home"), "/home", 1))
+    for path in _PRIVATE:
+        if items.get(path, ("",))[0] == "link":
+            del items[path]
+    items |= {path: ("grant", os.path.isdir(path)) for path in grants}
+    return grants
+
+
+def _around_private_places(path: str) -> Iterator[str]:
+    """A grant of / or /home is a grant of what they hold, less the places that a sandbox has of its own."""
+    if not any(place != path and within(place, path) for place in _PRIVATE):
+        yield path
+    elif not os.path.islink(path):
+        for name in os.listdir(path):
+            if (child := os.path.join(path, name)) not in _NEVER_IMPLIED:
+                yield from _around_private_places(child)
+
+
+def _guard(items: Items, grants: dict[str, bool], plan: Plan, system: System) -> None:
+    """Protect and hide, and pin the folders above, so that no guarded path can be moved aside."""
+    writable = [path for path in grants if grants[path]]
+    guarded: Items = {}
+    for path in (*plan.protected, *system.installation):
+        if inner := next((grant for grant in writable if within(grant, path)), None):
+            raise Impossible(f"{inner} cannot be writable: it is part of the policy or of this Python (FS-5)")
+        if any(within(path, grant) for grant in writable):
+            guarded[path] = ("protect", None)
+    trees = [path for path, (kind, _) in items.items() if kind in _TREES]
+    hidden = set(plan.hidden)
+    for path in hidden:
+        if any(within(path, tree) and path != tree for tree in trees):
+            guarded[path] = ("hide", _COVERS[os.path.isdir(path)])
+    for tree in trees:
+        if not hidden.isdisjoint((tree, *_above(tree))):
+            del items[tree]
+            grants.pop(tree, None)
+    for path in list(guarded):
+        for folder in _above(path):
+            if folder not in grants and any(within(folder, grant) for grant in writable):
+                guarded.setdefault(folder, ("pin", None))
+    sealed = {path for path, (kind, _) in guarded.items() if kind == "protect"}
+    for path, (kind, detail) in guarded.items():
+        if hidden.isdisjoint(_above(path)) and (kind == "hide" or sealed.isdisjoint(_above(path))):
+            items[path] = (kind, detail)
+
+
+def _above(path: str) -> Iterator[str]:
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def _steps(items: Items, made: set[str]) -> Iterator[Step]:
+    """Parents first. `made` holds the folders that exist already."""
+    trees: set[str] = set()
+    for path in sorted(items, key=lambda path: path.split("/")):
+        kind, detail = items[path]
+        if not trees.isdisjoint(_above(path)):
+            if kind in ("grant", "pin", "protect", "hide"):  # The rest is there already, as the host has it.
+                yield kind, path, detail
+            continue
+        missing = []
+        for folder in _above(path):
+            if folder in made:
+                break
+            missing.append(folder)
+        yield from (("folder", folder, 0o755) for folder in reversed(missing))
+        if kind in _TREES:
+            trees.add(path)
+            if path not in made:
+                yield ("folder", path, 0o755) if detail else ("file", path, (0o644, b""))
+        yield kind, path, detail
+        made.update(missing, [path])

@@ -1,0 +1,65 @@
+"""What a new sandbox is told: its plan, put in the kernel's terms for `fumehood.template.confine`."""
+
+import math
+import os
+from typing import Any
+
+from fumehood.backends.native import layout
+from fumehood.backends.native.template import Template
+from fumehood.backends.plan import Plan
+from fumehood.linux import landlock
+from fumehood.policy import Limits
+
+_READ_AND_WRITE = landlock.READ_FILE | landlock.WRITE_FILE | landlock.TRUNCATE
+
+
+def orders(template: Template, plan: Plan) -> tuple[dict[str, Any], dict[str, bool]]:
+    """The orders, and the host paths to borrow for them."""
+    limits, controllers = plan.limits, template.place.parents
+    size = scratch_size(limits)[0]
+    options = f"size={size},nr_inodes={max(size // 4096, 1024)}" if size else ""
+    steps, grants, new_root = layout.for_sandbox(template.system, plan, options)
+    rlimits, filters, cpus = {"RLIMIT_CORE": 0}, ["confined"], 0
+    # No one file can outgrow the disk limit, so that part of it is a hard cap in host folders too.
+    if sizes := [cap for cap in (limits.file_size, limits.disk if any(grants.values()) else None) if cap]:
+        rlimits["RLIMIT_FSIZE"] = min(sizes)
+    if limits.processes and "pids" not in controllers:
+        rlimits["RLIMIT_NPROC"] = limits.processes
+    if limits.memory and "memory" not in controllers:
+        rlimits["RLIMIT_DATA"] = limits.memory  # RLIMIT_AS would kill Node and Java as they start.
+        filters.append("watched memory")
+    if limits.cpus and "cpu" not in controllers:
+        cpus = math.ceil(limits.cpus)
+        filters.append("pinned cpus")
+    return {
+        "workspace": plan.workspace,
+        "environment": dict(plan.environment),
+        "layout": steps,
+        "new_root": new_root,
+        "grants": list(grants),
+        "access": _access(template, plan, grants),
+        "rlimits": rlimits,
+        "filters": filters,
+        "cpus": cpus,
+    }, grants
+
+
+def scratch_size(limits: Limits) -> tuple[int, str]:
+    """Its size, and the limit that sets it. Scratch files are memory, and must leave room to remove them."""
+    sizes = [(limits.disk or 0, "disk"), ((limits.memory or 0) * 3 // 4, "memory")]
+    return min((size for size in sizes if size[0]), default=(0, "disk"))
+
+
+def _access(template: Template, plan: Plan, grants: dict[str, bool]) -> list[tuple[str, int]]:
+    """Landlock's rules. Should a mount ever show more than was granted, it still could not be opened."""
+    scratch = landlock.ALL if plan.exec_tmp else landlock.ALL & ~landlock.EXECUTE
+    hidden = tuple(os.path.join(path, "") for path in plan.hidden if os.path.isdir(path))
+    return [
+        ("/", landlock.READ_DIR),
+        ("/etc", landlock.READ_FILE),
+        ("/dev", _READ_AND_WRITE),
+        ("/proc", _READ_AND_WRITE),
+        *((place, scratch) for place in layout.SCRATCH),
+        *((path, landlock.READ) for path in template.programs if not (path + "/").startswith(hidden)),
+        *((path, landlock.ALL if writable else landlock.READ) for path, writable in grants.items()),
+    ]

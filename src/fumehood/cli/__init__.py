@@ -1,0 +1,78 @@
+"""The command line. Imports are its whole cost, so each command is a module that loads only when named."""
+
+import os
+import sys
+
+from fumehood import __version__
+
+FAILED, DENIED = 125, 126
+_COMMANDS = {
+    "run": "run a command in a sandbox",
+    "doctor": "show what this host can enforce, and how to get the rest",
+    "audit": "list, follow and verify the audit log",
+}
+_USAGE = "\n".join(
+    [
+        "usage: fumehood [--version] COMMAND ...\n",
+        *(f"  {name:8}{summary}" for name, summary in _COMMANDS.items()),
+        "\n`fumehood COMMAND --help` says more.",
+    ]
+)
+
+
+def main(argv: list[str] | None = None) -> int:
+    name, *arguments = (sys.argv[1:] if argv is None else argv) or [""]
+    if name in ("--version", "-V"):
+        print(f"fumehood {__version__}")
+        return 0
+    if name in ("--help", "-h", "help"):
+        print(_USAGE)
+        return 0
+    if name not in _COMMANDS:
+        print(f"fumehood: there is no command {name!r}\n" * bool(name) + _USAGE, file=sys.stderr)
+        return 2
+    _fill_standard_descriptors()
+    head_start = [_start_template()] if name == "run" else []
+
+    import warnings
+
+    from fumehood.errors import Denied, FumehoodError
+
+    warnings.showwarning = lambda message, *_, **__: say(str(message))
+    try:
+        status: int = __import__(f"fumehood.cli.{name}", fromlist=["main"]).main(arguments, *head_start)
+        sys.stdout.flush()
+        return status
+    except FumehoodError as error:
+        say(str(error))
+        return DENIED if isinstance(error, Denied) else FAILED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return 128 + 13
+    except KeyboardInterrupt:
+        return 128 + 2
+
+
+def say(message: str) -> None:
+    """It may quote a name that a workload chose."""
+    from fumehood.escape import printable
+
+    print("fumehood: " + "\n".join(map(printable, message.split("\n"))), file=sys.stderr, flush=True)
+
+
+def _start_template() -> object:
+    """It starts on another core while we import the rest. Any failure recurs later, where it is explained."""
+    try:
+        from fumehood.backends.native.template import Template
+
+        return Template(())
+    except Exception:
+        return None
+
+
+def _fill_standard_descriptors() -> None:
+    """If one was closed, the next file that we open would take its place, and be written to."""
+    while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
+        name = ("stdin", "stdout", "stderr")[fd]
+        setattr(sys, name, open(fd, "w" if fd else "r", closefd=False))  # noqa: SIM115
+    os.close(fd)

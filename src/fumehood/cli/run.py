@@ -1,0 +1,136 @@
+"""`fumehood run`: one command in a sandbox, with the current folder as its workspace."""
+
+import argparse
+import json
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NoReturn
+
+import msgspec
+
+from fumehood.backends.interface import Backend
+from fumehood.cli import FAILED, say
+from fumehood.cli.relay import Relay
+from fumehood.errors import PolicyError, SandboxError
+from fumehood.hostpaths import within
+from fumehood.policy import Policy, format_duration, format_size, resolve, with_flags
+from fumehood.policy.paths import absolute
+from fumehood.sandbox.blocking import Sandbox
+from fumehood.sandbox.results import Result
+
+if TYPE_CHECKING:
+    from fumehood.backends.native.template import Template
+
+TIMED_OUT = 124
+_KEYS = {"time": ("time", "lifetime"), "cpu": ("cpu_time",), "disk": ("disk", "file_size")}
+_SPELLINGS: dict[str, Callable[..., str]] = {
+    "time": format_duration,
+    "cpu": format_duration,
+    "processes": str,
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """Not with status 2, which could be the command's own."""
+        self.exit(FAILED, f"{self.format_usage()}fumehood: {message}\n")
+
+
+def _parser() -> _Parser:
+    parser = _Parser(
+        prog="fumehood run",
+        usage="fumehood run [options] -- COMMAND...",
+        description="Run a command in a sandbox that sees the current folder, "
+        "the system's programs and no network.",
+        epilog="It exits with the command's status, or 124 (time), 125 (fumehood failed), "
+        "126 (denied), 127 (not found).",
+        allow_abbrev=False,
+        formatter_class=lambda prog: argparse.HelpFormatter(
+            prog, width=100
+        ),  # Asking the terminal imports shutil.
+    )
+    add = parser.add_argument
+    add("--policy", metavar="F", help="a policy file or a preset (default: $FUMEHOOD_POLICY, else standard)")
+    add("--read", metavar="P", action="append", default=[], help="also let it read this path")
+    add("--write", metavar="P", action="append", default=[], help="also let it change this path")
+    add(
+        "--env",
+        metavar="NAME",
+        action="append",
+        default=[],
+        help="pass this variable, or set it as NAME=VALUE",
+    )
+    add("--timeout", metavar="T", help="stop it after this long, as in 30s or 5min")
+    add("--backend", metavar="B", default="auto", help="where to run it (default: auto)")
+    add("--json", action="store_true", help="hold the output, and print one JSON result at the end")
+    add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    return parser
+
+
+def main(argv: list[str], head_start: "Template | None" = None) -> int:
+    options = (parser := _parser()).parse_args(argv)
+    command = options.command[1:] if options.command[:1] == ["--"] else options.command
+    if not command or not command[0]:
+        parser.error("name a command to run, as in: fumehood run -- ls -l")
+    workspace = _current_folder()
+    policy = resolve(options.policy)
+    policy = with_flags(
+        policy, read=options.read, write=options.write, env=options.env, timeout=options.timeout
+    )
+    policy = _mind_the_home_folder(policy, workspace)
+    with Sandbox(policy, workspace=workspace, backend=_backend(options.backend, head_start)) as box:
+        result = Relay(box, command, passing_output=not options.json).run()
+    if options.json:
+        print(json.dumps(_as_json(result)))
+    elif result.limit:
+        say(f"the command reached its {result.limit} limit ({_settings(policy, result.limit)})")
+    elif result.exit_code == 127 and " " in command[0]:
+        say("a command is a program and its arguments; for a shell line, use: fumehood run -- bash -c '...'")
+    return TIMED_OUT if result.limit == "time" else result.exit_code
+
+
+def _backend(name: str, head_start: "Template | None") -> str | Backend:
+    if not head_start or name not in ("auto", "native"):
+        return name
+    from fumehood.backends.native.backend import Native
+
+    return Native._around(head_start)
+
+
+def _current_folder() -> str:
+    try:
+        return os.getcwd()
+    except OSError:
+        raise SandboxError("the current folder no longer exists") from None
+
+
+def _mind_the_home_folder(policy: Policy, workspace: str) -> Policy:
+    """Nobody means to hand over all their files just by being in the folder that a shell starts in."""
+    if not within(os.path.realpath(os.path.expanduser("~")), workspace):
+        return policy
+
+    def granted(entries: tuple[str, ...]) -> bool:
+        return any(within(workspace, os.path.realpath(absolute(entry, workspace))) for entry in entries)
+
+    if granted(policy.files.write):
+        return policy
+    if granted(policy.files.read):
+        return msgspec.structs.replace(policy, files=msgspec.structs.replace(policy.files, workspace="read"))
+    raise PolicyError(
+        f"the workspace would be {workspace}, which holds all your files. "
+        "Change to a project's folder, or say that you mean it with --read . or --write ."
+    )
+
+
+def _settings(policy: Policy, limit: str) -> str:
+    spell = _SPELLINGS.get(limit, format_size)
+    values = {key: getattr(policy.limits, key) for key in _KEYS.get(limit, (limit,))}
+    return (
+        ", ".join(f"limits.{key} = {spell(value)}" for key, value in values.items() if value)
+        or "the host's own"
+    )
+
+
+def _as_json(result: Result) -> dict[str, object]:
+    fields = ("ok", "exit_code", "stdout", "stderr", "truncated", "limit", "denials")
+    return {name: getattr(result, name) for name in fields} | {"usage": msgspec.structs.asdict(result.usage)}

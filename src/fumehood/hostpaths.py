@@ -1,0 +1,40 @@
+"""Resolve a host path so that every link on the way is known, and can be judged, recreated or pinned."""
+
+import errno
+import os
+
+_MOST_LINKS = 40
+
+
+def within(path: str, folder: str) -> bool:
+    """Whether a normalised path is the folder or lies beneath it."""
+    return (path + "/").startswith(folder.rstrip("/") + "/")
+
+
+def trace(path: str) -> tuple[str, dict[str, str]]:
+    """The real path, which need not exist, and each link that led there with its text."""
+    real, links, followed = "/", {}, 0
+    pending = os.path.join(os.getcwd() if not path.startswith("/") else "", path).split("/")[::-1]
+    while pending:
+        name = pending.pop()
+        if name in ("", "."):
+            continue
+        step = os.path.dirname(real) if name == ".." else os.path.join(real, name)
+        try:
+            links[step] = target = os.readlink(step)
+        except OSError:
+            real = step
+            continue
+        if (followed := followed + 1) > _MOST_LINKS:
+            raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
+        pending += target.split("/")[::-1]
+        real = "/" if target.startswith("/") else real
+    return real, links
+
+
+def escaping_link(real: str, links: dict[str, str], hostile: list[str]) -> str | None:
+    """A link that a workload could have planted in a `hostile` folder, and that led out of that folder."""
+    for link in links:
+        if any(within(link, folder) and not within(real, folder) for folder in hostile):
+            return link
+    return None

@@ -1,0 +1,182 @@
+"""The blocking interface. Every object here may be used from many threads at once."""
+
+import builtins
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Self
+
+from fumehood.backends.interface import Backend
+from fumehood.policy import Policy
+from fumehood.sandbox import cells, commands, files, transfer
+from fumehood.sandbox.commands import Command, Environment, Spawned
+from fumehood.sandbox.core import Core, PathLike
+from fumehood.sandbox.execution import Listener, Timeout
+from fumehood.sandbox.results import Chunk, FileInfo, Result
+from fumehood.sandbox.sources import Source
+from fumehood.sandbox.thread_driver import ThreadDriver
+
+
+class Sandbox:
+    """A confined place for commands, Python cells and files. It starts at once, and ends with `close`.
+
+    `policy` is a `Policy`, a file or a preset's name. `workspace` is a host folder, seen at the same path;
+    without one the workspace is private. `preload` names modules to import once for all such sandboxes.
+    """
+
+    def __init__(
+        self,
+        policy: Policy | PathLike | None = None,
+        *,
+        workspace: PathLike | None = None,
+        backend: str | Backend = "auto",
+        preload: Iterable[str] = (),
+    ) -> None:
+        self._core = Core(policy, workspace, backend, preload)
+        self._core.start()
+        self._driver = ThreadDriver(self._core)
+        self.files = Files(self._core, self._driver)
+
+    @property
+    def id(self) -> str:
+        """Its name in the audit log."""
+        return self._core.id
+
+    @property
+    def policy(self) -> Policy:
+        return self._core.policy
+
+    @property
+    def workspace(self) -> str:
+        """Where commands start and relative paths begin, as the sandbox sees it."""
+        return self._core.workspace
+
+    def run(
+        self,
+        command: Command,
+        *,
+        stdin: Source | None = None,
+        env: Environment = None,
+        cwd: PathLike | None = None,
+        timeout: Timeout = None,
+        on_stdout: Listener = None,
+        on_stderr: Listener = None,
+    ) -> Result:
+        """Run a command to its end. A str goes to bash; a list is an argv."""
+        return self._driver.run(
+            commands.run(self._core, command, stdin, env, cwd, timeout, (on_stdout, on_stderr))
+        )
+
+    def run_code(
+        self,
+        code: str,
+        *,
+        language: str = "python",
+        inputs: Mapping[str, object] | None = None,
+        timeout: Timeout = None,
+        on_stdout: Listener = None,
+        on_stderr: Listener = None,
+    ) -> Result:
+        """Run a cell, as a notebook would. `inputs` become variables; the last expression is the `value`."""
+        return self._driver.run(
+            cells.run_code(self._core, code, language, inputs, timeout, (on_stdout, on_stderr))
+        )
+
+    def spawn(
+        self,
+        command: Command,
+        *,
+        pty: bool | tuple[int, int] = False,
+        env: Environment = None,
+        cwd: PathLike | None = None,
+        timeout: Timeout = None,
+        on_stdout: Listener = None,
+        on_stderr: Listener = None,
+    ) -> "Process":
+        """Start a command and return at once. `pty` gives it a terminal, of `(rows, columns)` if you say."""
+        steps = commands.spawn(self._core, command, pty, env, cwd, timeout, (on_stdout, on_stderr))
+        return Process(self._driver.run(steps), self._driver)
+
+    def close(self) -> None:
+        """End every process in it, and discard its private files."""
+        self._driver.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Sandbox {self.id} in {self.workspace}>"
+
+
+class Process:
+    """A command that `Sandbox.spawn` started."""
+
+    def __init__(self, spawned: Spawned, driver: ThreadDriver) -> None:
+        self._spawned, self._driver = spawned, driver
+
+    @property
+    def exit_code(self) -> int | None:
+        """None while it runs."""
+        return self._spawned.exit_code
+
+    def stream(self) -> Iterator[Chunk]:
+        """Its output as it comes, until it ends."""
+        while chunk := self._driver.run(self._spawned.next_chunk()):
+            yield chunk
+
+    def write(self, data: Source) -> None:
+        self._driver.run(self._spawned.write(data))
+
+    def close_stdin(self) -> None:
+        self._driver.run(self._spawned.close_stdin())
+
+    def signal(self, number: int) -> None:
+        """Signal its process group."""
+        self._driver.run(self._spawned.signal(number))
+
+    def kill(self) -> None:
+        """End it, and everything that it started."""
+        self._driver.run(self._spawned.control(stop=True))
+
+    def resize(self, rows: int, columns: int) -> None:
+        self._driver.run(self._spawned.resize(rows, columns))
+
+    def wait(self, timeout: float | None = None) -> Result:
+        """After `timeout` seconds this raises TimeoutError, and the process runs on."""
+        return self._driver.run(self._spawned.wait(timeout))
+
+    def _hang_up(self, lane: int) -> None:
+        self._driver.run(self._spawned.control(hang_up=lane))
+
+
+class Files:
+    """The sandbox's files, as the sandbox sees them. A failure is a `FileError`."""
+
+    def __init__(self, core: Core, driver: ThreadDriver) -> None:
+        self._core, self._driver = core, driver
+
+    def read(self, path: PathLike) -> bytes:
+        return self._driver.run(files.read(self._core, path))
+
+    def write(self, path: PathLike, data: Source, *, mode: int | None = None) -> None:
+        """Replace the file once all the data has arrived. Missing folders are made."""
+        self._driver.run(files.write(self._core, path, data, mode))
+
+    def list(self, path: PathLike = ".", *, recursive: bool = False) -> list[FileInfo]:
+        return self._driver.run(files.list_folder(self._core, path, recursive))
+
+    def stat(self, path: PathLike) -> FileInfo:
+        """A link is described, not followed."""
+        return self._driver.run(files.stat(self._core, path))
+
+    def remove(self, path: PathLike, *, recursive: bool = False) -> None:
+        self._driver.run(files.remove(self._core, path, recursive))
+
+    def upload(self, source: PathLike, destination: PathLike | None = None) -> builtins.list[str]:
+        """Copy a host file or folder in, by default under its own name. Returns the names left out."""
+        return self._driver.run(transfer.upload(self._core, source, destination))
+
+    def download(self, source: PathLike, destination: PathLike) -> builtins.list[str]:
+        """Copy a file or folder out to the host. Returns the names left out."""
+        return self._driver.run(transfer.download(self._core, source, destination))

@@ -1,0 +1,203 @@
+"""One sandbox's state, and the path that every action takes: decide, record, act, record the outcome."""
+
+import os
+import time
+import warnings
+import weakref
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cache
+from typing import TYPE_CHECKING, TypeVar
+
+from fumehood import clock, gate
+from fumehood.audit import open_log
+from fumehood.backends.choice import choose, describe, shortfalls
+from fumehood.backends.interface import Backend, Instance
+from fumehood.backends.plan import HOME, Plan, make_plan
+from fumehood.errors import AuditError, Denied, FumehoodWarning, SandboxError
+from fumehood.gate import Action
+from fumehood.policy import Policy, format_duration, resolve
+from fumehood.sandbox.link import Channel, Link
+from fumehood.sandbox.steps import Blocking, Steps
+
+if TYPE_CHECKING:
+    from fumehood.promises import Keeping
+
+T = TypeVar("T")
+PathLike = str | os.PathLike[str]
+Outcome = dict[str, object]
+CLOSED = "the sandbox is closed"
+
+
+class Core:
+    instance: Instance
+    plan: Plan
+
+    def __init__(
+        self,
+        policy: Policy | PathLike | None,
+        workspace: PathLike | None,
+        backend: str | Backend,
+        preload: Iterable[str],
+    ) -> None:
+        self.id = os.urandom(6).hex()
+        self.policy = resolve(policy)
+        self.backend = choose(backend)
+        self.link = Link()
+        self.started = False
+        self.expires: float | None = None
+        self.last_cell: Channel | None = None
+        self.interpreter_is_suspect = False
+        self._named_workspace = None if workspace is None else _absolute(workspace)
+        self.workspace = self._named_workspace or HOME
+        self._preload = _module_names(preload)
+        self._log = open_log()
+        self._pid = os.getpid()
+        self._closed = False
+        self._lifetime: clock.Timer | None = None
+
+    def start(self) -> None:
+        """This blocks, for as long as a template takes to start."""
+        self.plan = make_plan(self.policy, self._named_workspace, self._preload)
+        self.workspace = self.plan.workspace
+        what: dict[str, object] = {"backend": self.backend.name, "workspace": self._named_workspace}
+        try:
+            keeping = self.backend.keeps(self.plan)
+            unkept, waived = shortfalls(self.policy, keeping)
+        except Exception as refusal:
+            self.record_outcome(
+                "sandbox.create", self.decide(Action("sandbox.create", what)), failed(refusal)
+            )
+            raise
+        what |= {k: v for k, v in (("preload", self._preload), ("unkept", unkept), ("waived", waived)) if v}
+        ticket = self.decide(Action("sandbox.create", what))
+        for promise in unkept:
+            _name_once(promise, keeping[promise])
+        try:
+            self.instance = self.backend.start(self.plan)
+        except BaseException as error:
+            self.record_outcome("sandbox.create", ticket, failed(error))
+            raise
+        self.started = True
+        self._finalizer = weakref.finalize(self, _close_forgotten, self.instance, self._pid)
+        self._finalizer.atexit = False  # The launcher ends every sandbox when we exit.
+        if lifetime := self.policy.limits.lifetime:
+            self.expires = time.monotonic() + lifetime
+            self._lifetime = clock.later(lifetime, self.instance.kill)
+        self.record_outcome("sandbox.create", ticket, {"ok": True})
+
+    def act(self, action: Action, work: Steps[T], summary: Callable[[T], Outcome]) -> Steps[T]:
+        ticket = self.decide(action)
+        try:
+            result = yield from work
+        except BaseException as error:
+            self.record_outcome(action.name, ticket, failed(error))
+            raise
+        self.record_outcome(action.name, ticket, summary(result))
+        return result
+
+    def decide(self, action: Action) -> int:
+        """Returns only if the action is allowed and that is on record. Its outcome refers to the number."""
+        if self.link.failure and action.name != "sandbox.close":
+            raise self.failure()
+        decision = gate.decide(self.policy, action, self.workspace)
+        record = {
+            "event": "decision",
+            "user": _user(os.getuid()),
+            "pid": self._pid,
+            "sandbox": self.id,
+            "action": action.name,
+            "what": action.what,
+            "effect": decision.effect,
+            "rule": decision.rule,
+            "policy": self.policy.digest,
+        }
+        ticket = self._log.append(record | {"reason": decision.reason} if decision.reason else record)
+        if decision.effect != "allow":
+            raise Denied(decision)
+        return ticket
+
+    def record_outcome(self, action: str, ticket: int, outcome: Outcome) -> None:
+        """The work is done, so its result is not thrown away. The next action will be refused."""
+        try:
+            self._log.append(
+                {"event": "outcome", "sandbox": self.id, "action": action, "of": ticket, **outcome}
+            )
+        except AuditError as error:
+            warnings.warn(f"the outcome of {action} was not recorded: {error}", FumehoodWarning, stacklevel=1)
+
+    def check_process(self) -> None:
+        if os.getpid() != self._pid:
+            raise SandboxError("a sandbox belongs to the process that made it; make another after a fork")
+
+    @property
+    def expired(self) -> bool:
+        return self.expires is not None and time.monotonic() >= self.expires
+
+    def failure(self) -> SandboxError:
+        if self.expired and not self._closed:
+            lifetime = format_duration(self.policy.limits.lifetime or 0)
+            return SandboxError(f"the sandbox has ended: its limits.lifetime of {lifetime} is over")
+        return SandboxError(CLOSED if self._closed else self.link.failure)
+
+    def break_off(self, reason: str) -> None:
+        self.link.fail(reason)
+        self.instance.kill()
+
+    def close(self) -> Steps[None]:
+        """Never refused: ending a sandbox is safe even when it cannot be recorded."""
+        was_closed, self._closed = self._closed, True
+        self.link.fail(CLOSED)
+        if was_closed or not self.started:
+            return
+        self._finalizer.detach()
+        if self._lifetime:
+            self._lifetime.cancel()
+        ticket = None
+        with suppress(AuditError):
+            ticket = self.decide(Action("sandbox.close", {}))
+        yield Blocking(self.instance.close)
+        if ticket is not None:
+            self.record_outcome("sandbox.close", ticket, {"ok": True})
+
+
+def failed(error: BaseException) -> Outcome:
+    return {"ok": False, "error": f"{type(error).__name__}: {error}"[:500]}
+
+
+def _close_forgotten(instance: Instance, owner: int) -> None:
+    """A collection can happen anywhere, even inside a lock that closing needs."""
+    if os.getpid() == owner:
+        instance.stream.close()
+        clock.detach(instance.close)
+
+
+def _absolute(workspace: PathLike) -> str:
+    if not (path := os.fsdecode(workspace)):
+        raise ValueError(
+            "workspace is empty; use None for a private workspace, or '.' for the current folder"
+        )
+    return os.path.abspath(os.path.expanduser(path))
+
+
+def _module_names(preload: Iterable[str]) -> tuple[str, ...]:
+    names = (preload,) if isinstance(preload, str) else tuple(preload)
+    for name in names:
+        if not isinstance(name, str) or not all(part.isidentifier() for part in name.split(".")):
+            raise ValueError(f"preload takes the names of modules, as `import` does, and {name!r} is not one")
+    return tuple(sorted(set(names)))
+
+
+@cache
+def _name_once(promise: str, kept: "Keeping") -> None:
+    warnings.warn(describe(promise, kept), FumehoodWarning, stacklevel=1)
+
+
+@cache
+def _user(uid: int) -> str:
+    import pwd
+
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)

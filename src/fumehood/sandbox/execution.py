@@ -1,0 +1,198 @@
+"""A command or cell in flight: its input, its output, its deadline, and the limit that it ran into.
+
+The guest keeps the time limit, and ends just that action. We keep it too, a little later, because the guest
+may have been subverted: if it does not obey then, the whole sandbox is killed.
+"""
+
+import codecs
+import signal
+import time
+from collections.abc import Callable
+
+from fumehood import wire
+from fumehood.policy import parse_duration
+from fumehood.sandbox.core import CLOSED, Core, Outcome
+from fumehood.sandbox.link import Ending
+from fumehood.sandbox.results import Chunk, Result
+from fumehood.sandbox.sources import Feed
+from fumehood.sandbox.steps import Notify, Steps, Until
+
+Listener = Callable[[str], object] | None
+Timeout = float | str | None
+
+CEILING = 256 << 20
+"""The most output that is held for one result when the policy sets no limit."""
+SLACK, GRACE = 1.5, 5.0
+_KILLED = 128 + 9
+_Decoder = codecs.getincrementaldecoder("utf-8")
+
+# Where the kernel keeps no count, a limit shows only in the workload's complaint. These only label a failure.
+_SYMPTOMS = (
+    ("memory", "memory", (b"MemoryError", b"Cannot allocate memory", b"cannot allocate", b"out of memory")),
+    (
+        "processes",
+        "processes",
+        (b"fork: ", b"annot fork", b"t start new thread", b"BlockingIOError: [Errno 11] Res"),
+    ),
+    ("disk", "disk", (b"No space left on device", b"File too large", b"File size limit exceeded")),
+    ("disk", "file_size", (b"File too large", b"File size limit exceeded")),
+)
+
+
+def seconds_allowed(core: Core, timeout: Timeout) -> float | None:
+    """A call can shorten the policy's time limit, and never extend it."""
+    if timeout is None:
+        return core.policy.limits.time
+    seconds = parse_duration(timeout) if isinstance(timeout, str) else timeout
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 < seconds < 1e9:
+        raise ValueError(
+            f"timeout must be a positive number of seconds or a text like '5min', not {timeout!r}"
+        )
+    return min(seconds, core.policy.limits.time or seconds)
+
+
+class Execution:
+    def __init__(
+        self,
+        core: Core,
+        request: dict[str, object],
+        seconds: float | None,
+        listeners: tuple[Listener, Listener],
+        window: int = wire.WINDOW,
+    ) -> None:
+        limits, link = core.policy.limits, core.link
+        self.core, self.seconds = core, seconds
+        self.room = limits.output or CEILING
+        self.ends_at_output_limit = limits.output is not None
+        self.truncated = False
+        self.limit: str | None = None
+        self.captured = {wire.STDOUT: bytearray(), wire.STDERR: bytearray(), wire.REPLY: bytearray()}
+        self.reply_room = 0
+        self._listeners = {wire.STDOUT: listeners[0], wire.STDERR: listeners[1]}
+        self._decoders: dict[int, codecs.IncrementalDecoder] = {}
+        self._hits = core.instance.limits_hit()
+        self._alone_as = None if link.channels else link.opened + 1
+        request["time"], request["cpu_time"] = seconds, limits.cpu_time
+        self.channel = link.open(request, window)
+        self.start_clock()
+
+    def start_clock(self) -> None:
+        self.started = time.monotonic()
+        self.deadline = self.started + self.seconds + SLACK if self.seconds else None
+
+    def run(self, feed: Feed | None, close_input: bool = True) -> Steps[None]:
+        """Feed the input and take the output, to the end."""
+        channel = self.channel
+        try:
+            while True:
+                if feed:
+                    yield from feed.push(channel)
+                    if feed.done:
+                        feed = None
+                        if close_input:
+                            channel.close_input()
+                while channel.lanes:
+                    lane, data = self.take()
+                    if data and (listener := self._listeners.get(lane)) and (text := self.decode(lane, data)):
+                        yield Notify(listener, text)
+                if channel.over():
+                    break
+                yield from self.wait(
+                    (lambda: channel.has_news() or channel.credit > 0) if feed else channel.has_news
+                )
+            for lane in self._decoders:
+                if (listener := self._listeners[lane]) and (text := self.decode(lane, b"")):
+                    yield Notify(listener, text)
+        except BaseException:
+            channel.abandon()
+            raise
+
+    def wait(self, ready: Callable[[], object]) -> Steps[None]:
+        """The clock is read here too, since a guest that never stops talking is always ready."""
+        in_time = yield Until(ready, self.deadline)
+        if self.channel.over() or (in_time and (not self.deadline or time.monotonic() < self.deadline)):
+            return
+        self.channel.stop()
+        if not (yield Until(self.channel.over, time.monotonic() + GRACE)):
+            self.core.break_off("the sandbox did not stop an action when told to, and was ended")
+        if not self.channel.ending or self.channel.ending.exit_code:
+            self.limit = self.limit or "time"
+
+    def take(self) -> tuple[int, bytes]:
+        """The next piece that the output limit lets through, which is also kept while there is room."""
+        lane, data = self.channel.take()
+        if lane == wire.REPLY:
+            if len(self.captured[lane]) + len(data) > self.reply_room:
+                self.core.break_off("the sandbox sent a larger reply than it may, and was ended")
+            else:
+                self.captured[lane] += data
+            return lane, b""
+        kept = data[: self.room]
+        self.captured[lane] += kept
+        self.room -= len(kept)
+        if len(kept) < len(data):
+            self.truncated = True
+            if self.ends_at_output_limit and not self.limit:
+                self.limit = "output"
+                self.channel.stop()
+                self.deadline = min(self.deadline or float("inf"), time.monotonic() + GRACE)
+        return lane, kept if self.ends_at_output_limit else data
+
+    def decode(self, lane: int, data: bytes) -> str:
+        """No data means the end of the lane."""
+        if lane not in self._decoders:
+            self._decoders[lane] = _Decoder("replace")
+        return self._decoders[lane].decode(data, not data)
+
+    def chunk(self) -> Chunk | None:
+        while self.channel.lanes:
+            lane, data = self.take()
+            if data:
+                return Chunk("stdout" if lane == wire.STDOUT else "stderr", data, self.decode(lane, data))
+        for lane in self._decoders if self.channel.over() else ():
+            if text := self.decode(lane, b""):
+                return Chunk("stdout" if lane == wire.STDOUT else "stderr", b"", text)
+        return None
+
+    def conclude(self, error: str = "") -> Ending:
+        """Name the limit. If the sandbox itself has gone, only a limit makes that a result."""
+        core, ending = self.core, self.channel.ending
+        hits = core.instance.limits_hit()
+        struck = None
+        if hits != self._hits:
+            struck = next((name for name, count in hits.items() if count > self._hits.get(name, 0)), None)
+        if not ending:
+            self.limit = self.limit or ("time" if core.expired else struck)
+            if not self.limit or core.link.failure == CLOSED:
+                raise core.failure()
+            return Ending(exit_code=_KILLED, state_lost=True)
+        self.limit = self.limit or ending.limit
+        if not self.limit and (ending.exit_code or error):
+            self.limit = struck or self._symptom(ending.exit_code, error)
+        elif not self.limit and self._alone_as == core.link.opened:
+            self.limit = (
+                struck  # The counts are the whole sandbox's, so with company a success is left alone.
+            )
+        return ending
+
+    def _symptom(self, exit_code: int, error: str) -> str | None:
+        complaint = self.captured[wire.STDERR][-2000:] + error.encode(errors="replace")
+        if exit_code == 128 + signal.SIGXFSZ:
+            complaint += b"File too large"
+        for limit, key, phrases in _SYMPTOMS:
+            if getattr(self.core.policy.limits, key) and any(phrase in complaint for phrase in phrases):
+                return limit
+        return None
+
+
+def summarise(result: Result) -> Outcome:
+    outcome: Outcome = {
+        "ok": result.ok,
+        "exit_code": result.exit_code,
+        "seconds": round(result.usage.wall_time, 6),
+    }
+    if result.limit:
+        outcome["limit"] = result.limit
+    if result.error:
+        outcome["error"] = result.error.name[:200]
+    return outcome

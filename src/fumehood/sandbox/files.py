@@ -1,0 +1,155 @@
+"""File calls. The guest makes them inside the sandbox, so no path or link can mean a file outside it."""
+
+import errno
+import json
+import os
+import time
+from collections.abc import Callable
+from typing import Annotated, Literal, TypeVar
+
+import msgspec
+
+from fumehood import wire
+from fumehood.backends.plan import HOME
+from fumehood.errors import SandboxError, file_error
+from fumehood.escape import printable
+from fumehood.gate import Action
+from fumehood.policy import format_size
+from fumehood.sandbox.commands import c_text
+from fumehood.sandbox.core import Core, Outcome, PathLike
+from fumehood.sandbox.execution import CEILING, GRACE
+from fumehood.sandbox.results import FileInfo
+from fumehood.sandbox.sources import Feed, Source
+from fumehood.sandbox.steps import Blocking, Steps, Until
+
+T = TypeVar("T")
+_LONGEST_LISTING = 64 << 20
+_Count = Annotated[int, msgspec.Meta(ge=0)]
+_Entry = tuple[str, Literal["file", "folder", "link", "other"], _Count, _Count, float, str | None]
+
+
+def read(core: Core, path: PathLike) -> Steps[bytes]:
+    path = c_text(path, "the path")
+    return _act(
+        core,
+        "read",
+        path,
+        _gather(core, "read", path, CEILING),
+        lambda data: {"ok": True, "bytes": len(data)},
+    )
+
+
+def write(core: Core, path: PathLike, data: Source, mode: int | None) -> Steps[None]:
+    path, feed = c_text(path, "the path"), Feed(data)
+    if mode is not None and not (isinstance(mode, int) and 0 <= mode <= 0o777):
+        raise ValueError(f"mode must be permission bits such as 0o755, not {mode!r}")
+    work = call(core, "write", path, feed=feed, mode=mode)
+    return _act(core, "write", path, work, lambda _: {"ok": True, "bytes": feed.sent})
+
+
+def list_folder(core: Core, path: PathLike, recursive: bool) -> Steps[list[FileInfo]]:
+    path = c_text(path, "the path")
+    return _act(core, "list", path, entries(core, "list", path, recursive=bool(recursive)))
+
+
+def stat(core: Core, path: PathLike) -> Steps[FileInfo]:
+    path = c_text(path, "the path")
+    return _act(core, "stat", path, describe(core, path, follow=False))
+
+
+def remove(core: Core, path: PathLike, recursive: bool) -> Steps[None]:
+    if not (path := c_text(path, "the path")):
+        raise ValueError("the path is empty")
+    return _act(core, "remove", path, call(core, "remove", path, recursive=bool(recursive)))
+
+
+def inside(core: Core, path: str) -> str:
+    """The absolute path that the sandbox takes this to mean, links aside."""
+    return os.path.normpath(
+        HOME + path[1:] if path.partition("/")[0] == "~" else os.path.join(core.workspace, path)
+    )
+
+
+def _act(
+    core: Core, name: str, path: str, work: Steps[T], summary: Callable[[T], Outcome] = lambda _: {"ok": True}
+) -> Steps[T]:
+    return core.act(Action(f"files.{name}", {"path": path}, (inside(core, path),)), work, summary)
+
+
+def call(
+    core: Core,
+    name: str,
+    path: str,
+    *,
+    feed: Feed | None = None,
+    sink: Callable[[bytes], object] | None = None,
+    sink_blocks: bool = False,
+    **options: object,
+) -> Steps[None]:
+    """One call, which has the policy's time limit for each of its steps."""
+
+    def deadline() -> float | None:
+        return (seconds := core.policy.limits.time) and time.monotonic() + seconds + GRACE
+
+    channel = core.link.open({"job": "file", "call": name, "path": path, **options})
+    try:
+        while True:
+            if feed:
+                yield from feed.push(channel)
+                if feed.done:
+                    channel.close_input()
+                    feed = None
+            while channel.lanes:
+                lane, data = channel.take()
+                if lane != wire.REPLY or not sink:
+                    core.break_off("the sandbox sent data that was not asked for, and was ended")
+                elif sink_blocks:
+                    yield Blocking(lambda: sink(data))  # noqa: B023
+                else:
+                    sink(data)
+            if channel.over():
+                break
+            sending = feed is not None
+            if not (yield Until(lambda: channel.has_news() or (sending and channel.credit > 0), deadline())):  # noqa: B023
+                core.break_off("the sandbox did not answer a file call in time, and was ended")
+    except BaseException:
+        channel.abandon()
+        raise
+    if not channel.ending:
+        raise core.failure()
+    if channel.ending.errno:
+        raise file_error(channel.ending.errno, path, printable(channel.ending.message or ""))
+
+
+def _gather(core: Core, name: str, path: str, most: int, **options: bool) -> Steps[bytes]:
+    held = bytearray()
+
+    def hold(data: bytes) -> None:
+        if len(held) + len(data) > most:
+            advice = "use files.download()" if name == "read" else "list a smaller folder"
+            raise file_error(errno.EFBIG, path, f"More than {format_size(most)} to hold in memory; {advice}")
+        held.extend(data)
+
+    yield from call(core, name, path, feed=None, sink=hold, sink_blocks=False, **options)
+    return bytes(held)
+
+
+def entries(core: Core, name: str, path: str, **options: bool) -> Steps[list[FileInfo]]:
+    listing = yield from _gather(core, name, path, _LONGEST_LISTING, **options)
+    try:
+        found = [FileInfo(*msgspec.convert(json.loads(line), _Entry)) for line in listing.splitlines()]
+    except (ValueError, RecursionError, msgspec.ValidationError):
+        raise SandboxError("the sandbox sent a malformed listing") from None
+    # These names will be joined to the host's paths.
+    if name == "list" and any(
+        not {"", ".", ".."}.isdisjoint(f.path.split("/")) or "\0" in f.path for f in found
+    ):
+        raise SandboxError("the sandbox listed a name that leads out of the folder")
+    return sorted(found, key=lambda info: info.path.split("/"))
+
+
+def describe(core: Core, path: str, follow: bool) -> Steps[FileInfo]:
+    found = yield from entries(core, "stat", path, follow=follow)
+    if len(found) != 1:
+        raise SandboxError("the sandbox sent a malformed listing")
+    return msgspec.structs.replace(found[0], path=path)

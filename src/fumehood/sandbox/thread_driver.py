@@ -1,0 +1,126 @@
+"""Drive actions on their callers' own threads.
+
+One lock covers the link and every action between its yields. Of the threads that wait, one reads the stream
+for all, and the others sleep until it has. With a single thread there is no hop at all.
+"""
+
+import select
+import socket
+import threading
+import time
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from fumehood import clock
+from fumehood.sandbox.core import Core
+from fumehood.sandbox.steps import Background, Blocking, Notify, Steps, Until
+
+T = TypeVar("T")
+_READ_SIZE = 1 << 18
+_SEND_PATIENCE = 30.0
+_LONGEST_SLEEP = 3600.0
+
+
+class ThreadDriver:
+    def __init__(self, core: Core) -> None:
+        self._core, self._link, self._stream = core, core.link, core.instance.stream
+        self._stream.setblocking(False)
+        self._lock = threading.Lock()
+        self._changed = threading.Condition(self._lock)
+        self._reading = False
+        self._sleepers = 0
+        self._buffer = memoryview(bytearray(_READ_SIZE))
+        self._readable = select.poll()
+        self._readable.register(self._stream, select.POLLIN)
+
+    def run(self, steps: Steps[T]) -> T:
+        self._core.check_process()
+        with self._lock:
+            try:
+                step = next(steps)
+                while True:
+                    try:
+                        answer = self._until(*step) if type(step) is Until else self._perform(step)
+                    except BaseException as error:
+                        step = steps.throw(error)
+                    else:
+                        step = steps.send(answer)
+            except StopIteration as stop:
+                result: T = stop.value
+                return result
+            finally:
+                self._flush()
+
+    def close(self) -> None:
+        self.run(self._core.close())
+        with self._lock:
+            with suppress(OSError):
+                self._stream.shutdown(socket.SHUT_RDWR)
+            while self._reading:  # Its number must not be reused while a thread polls it.
+                self._sleep(None)
+            self._stream.close()
+
+    def _perform(self, step: Until | Notify | Blocking | Background) -> Any:
+        self._flush()
+        self._lock.release()
+        try:
+            if isinstance(step, Notify):
+                return step.callback(step.text)
+            if isinstance(step, Background):
+                return clock.detach(lambda: self.run(step.steps))
+            return step[0]()
+        finally:
+            self._lock.acquire()
+
+    def _until(self, ready: Any, deadline: float | None) -> bool:
+        self._flush()
+        while not ready() and not self._link.failure:
+            patience = None if deadline is None else min(max(deadline - time.monotonic(), 0), _LONGEST_SLEEP)
+            if self._reading:
+                self._sleep(patience)
+            else:
+                self._read(patience)
+            if patience == 0:
+                return bool(ready() or self._link.failure)
+        return True
+
+    def _sleep(self, patience: float | None) -> None:
+        self._sleepers += 1
+        try:
+            self._changed.wait(patience)
+        finally:
+            self._sleepers -= 1
+
+    def _read(self, patience: float | None) -> None:
+        self._reading = True
+        self._lock.release()
+        try:
+            events = self._readable.poll(None if patience is None else patience * 1000)
+        finally:
+            self._lock.acquire()
+            self._reading = False
+            if self._sleepers:
+                self._changed.notify_all()
+        if events:
+            try:
+                count = self._stream.recv_into(self._buffer)
+            except ConnectionError:
+                count = 0
+            self._link.receive(bytes(self._buffer[:count]))
+            if self._link.failure:
+                self._core.instance.kill()
+
+    def _flush(self) -> None:
+        """The guest never stops reading, and credit bounds what we queue, so this does not wait for long."""
+        outgoing, give_up = self._link.outgoing, None
+        while outgoing and not self._link.failure:
+            try:
+                del outgoing[: self._stream.send(outgoing, socket.MSG_NOSIGNAL)]
+            except BlockingIOError:
+                give_up = give_up or time.monotonic() + _SEND_PATIENCE
+                writable = select.poll()
+                writable.register(self._stream, select.POLLOUT)
+                if not writable.poll(max(give_up - time.monotonic(), 0) * 1000):
+                    self._core.break_off("the sandbox stopped listening, and was ended")
+            except ConnectionError:
+                outgoing.clear()  # What it said before it went is still to be read.
