@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Sandboxes see the package read-only, so they cannot write its bytecode for themselves.
+COMPILE := $(BIN)/python -m compileall -q src
+SRT := @anthropic-ai/sandbox-runtime@0.0.78
+
+.PHONY: demo test lint bench
+
+demo: .venv/.demo
+	@$(COMPILE)
+	@$(BIN)/python examples/demo.py
+
+test: .venv/.dev
+	@$(COMPILE)
+	$(BIN)/python -m pytest
+
+lint: .venv/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.bench .bench/node_modules
+	@$(COMPILE)
+	$(BIN)/python bench/startup.py
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("fumehood needs Python 3.11 or later: make PYTHON=...")'
+	$(PYTHON) -m venv .venv
+
+# One stamp for each extra in pyproject.toml.
+.venv/.%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --disable-pip-version-check --constraint constraints.txt --editable '.[$*]'
+	@touch $@
+
+.bench/node_modules:
+	scripts/install-packages bubblewrap:bwrap socat:socat ripgrep:rg npm:npm
+	npm install --no-audit --no-fund --prefix .bench $(SRT)
