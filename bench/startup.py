@@ -44,19 +44,23 @@ def timed(work: Callable[[], object], expected: object) -> Sample:
     return sample
 
 
+def rested(sample: Sample) -> Sample:
+    """Every start follows the same pause, in which caches cool and a spare can be made."""
+    return lambda: time.sleep(PAUSE) or sample()
+
+
 def program(*argv: str, expected: bytes = b"42\n") -> Sample:
-    return timed(lambda: subprocess.check_output(argv, stdin=subprocess.DEVNULL), expected)
+    return rested(timed(lambda: subprocess.check_output(argv, stdin=subprocess.DEVNULL), expected))
 
 
-def first_result(code: str, pause: float = PAUSE, **options: object) -> Sample:
+def first_result(code: str, **options: object) -> Sample:
     """From `Sandbox()` to the value. Closing it is not counted."""
 
     def sample() -> float:
-        time.sleep(pause)
         with ExitStack() as stack:
             return timed(lambda: stack.enter_context(Sandbox(**options)).run_code(code).value, 42)()
 
-    return sample
+    return rested(sample)
 
 
 def whole_life() -> int:
@@ -65,7 +69,6 @@ def whole_life() -> int:
 
 
 def monty_first_result(pool: pydantic_monty.Monty) -> float:
-    time.sleep(PAUSE)
     with ExitStack() as stack:
         return timed(lambda: stack.enter_context(pool.checkout()).feed_run(CELL), 42)()
 
@@ -98,11 +101,11 @@ def run(stack: ExitStack, workspace: str) -> dict[str, list[float]]:
         {
             "python": (program(python, "-c", f"print({CELL})"), 10),
             "bubblewrap": (program(*BUBBLEWRAP, python, "-c", f"print({CELL})"), 10),
-            "sandlock": (timed(sandlock_python, b"42\n"), 10),
+            "sandlock": (rested(timed(sandlock_python, b"42\n")), 10),
             "no spare": (first_result(CELL, backend=no_spares), 10),
             "workspace": (first_result(CELL, workspace=workspace), 10),
             "spare": (first_result(CELL), 10),
-            "Monty, new session": (lambda: monty_first_result(pool), 10),
+            "Monty, new session": (rested(lambda: monty_first_result(pool)), 10),
             "bubblewrap with pandas": (program(*BUBBLEWRAP, python, "-c", PANDAS_SCRIPT), 2),
             "pandas": (first_result(PANDAS, backend=no_spares, preload=["pandas"]), 5),
             "Monty": (timed(lambda: monty.feed_run(CELL), 42), 500),

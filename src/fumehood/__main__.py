@@ -1,5 +1,3 @@
-import sys
+from fumehood.cli import enter
 
-from fumehood.cli import main
-
-sys.exit(main())
+enter()

@@ -1,5 +1,6 @@
 """The command line. Imports are its whole cost, so each command is a module that loads only when named."""
 
+import gc
 import os
 import sys
 
@@ -18,6 +19,16 @@ _USAGE = "\n".join(
         "\n`fumehood COMMAND --help` says more.",
     ]
 )
+
+
+def enter() -> None:
+    """The program's entry point. `run` is too short-lived to gain from collecting garbage or tidying up."""
+    if sys.argv[1:2] != ["run"]:
+        sys.exit(main())
+    gc.disable()
+    status = main()
+    sys.stderr.flush()
+    os._exit(status)
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -65,7 +76,7 @@ def _start_template() -> object:
     try:
         from fumehood.backends.native.template import Template
 
-        return Template(())
+        return Template((), cells=False)
     except Exception:
         return None
 

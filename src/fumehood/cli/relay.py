@@ -4,6 +4,7 @@ Bytes are copied, and none of our descriptors goes in: with one, a workload coul
 behind it, or type into the user's terminal. A command that is run at a terminal gets one of its own.
 """
 
+import gc
 import os
 import select
 import signal
@@ -36,6 +37,8 @@ class Relay:
                     _on(number, partial(process.signal, number))
             if self._at_terminal:
                 _on(signal.SIGWINCH, lambda: process.resize(*_size()))
+            gc.freeze()
+            gc.enable()  # The imports are over, and this may run for days.
             clock.detach(partial(_pass_input, process))
             if self._passing_output:
                 _pass_output(process)

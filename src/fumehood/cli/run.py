@@ -45,9 +45,8 @@ def _parser() -> _Parser:
         epilog="It exits with the command's status, or 124 (time), 125 (fumehood failed), "
         "126 (denied), 127 (not found).",
         allow_abbrev=False,
-        formatter_class=lambda prog: argparse.HelpFormatter(
-            prog, width=100
-        ),  # Asking the terminal imports shutil.
+        # Asking the terminal for its width imports shutil.
+        formatter_class=lambda prog: argparse.HelpFormatter(prog, width=100),
     )
     add = parser.add_argument
     add("--policy", metavar="F", help="a policy file or a preset (default: $FUMEHOOD_POLICY, else standard)")

@@ -8,12 +8,11 @@ death, which loses the variables and nothing else.
 from __future__ import annotations
 
 import os
-import select
-import signal
 
 from fumehood import wire
 from fumehood.guest.family import TimedJob, send_signal
 from fumehood.guest.streams import Inlet, Outlet
+from fumehood.linux.signals import signal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -85,13 +84,6 @@ class Notebook:
         self._outlets: tuple[Outlet, ...] = ()
         self._state_lost = False
         self._dying = False
-
-    def warm_up(self) -> None:
-        """Start the interpreter, and have it touch the pages that every cell needs."""
-        self._fork()
-        os.write(self.requests.fd, b'["0 + 0",null,1024]\n')
-        select.select([self.replies.fd], [], [])
-        os.read(self.replies.fd, wire.CHUNK)
 
     def advance(self) -> None:
         while self.queue and not self.running and not self._dying:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import errno
 import fcntl
 import os
-import signal
 import struct
 import termios
 
 from fumehood import wire
 from fumehood.guest.family import TimedJob, die_first, send_signal
 from fumehood.guest.streams import Inlet, Outlet
+from fumehood.linux.signals import signal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

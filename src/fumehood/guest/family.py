@@ -9,10 +9,10 @@ from __future__ import annotations
 
 import os
 import resource
-import signal
 import time
 
 from fumehood.guest.streams import Job
+from fumehood.linux.signals import signal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

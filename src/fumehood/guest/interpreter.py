@@ -14,26 +14,31 @@ import io
 import linecache
 import os
 import resource
-import signal
 import sys
 import time
 import traceback
 import types
 
+from fumehood import wire
 from fumehood.guest import display
 from fumehood.guest.family import die_first
 from fumehood.linux import calls
+from fumehood.linux.signals import signal
 from fumehood.wire import values
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import asyncio
+    from collections.abc import Iterator
     from typing import Any, NoReturn
 
 _FLAGS = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 _CO_COROUTINE = 0x80
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__))
 _LONGEST_TEXT = 1 << 15
+_REHEARSALS = 20
+_PRACTICE = "pass; 1 + len([])"
+"""What runs, as cell 0, for a request with no code."""
 _FIRST_PRIVATE_FD = 200  # Clear of the small numbers that scripts like to dup2 onto.
 _flush_c_streams = ctypes.CDLL(None).fflush
 
@@ -44,17 +49,27 @@ def main(
     status = 1
     try:
         requests, replies = _take_descriptors(requests, replies, stdout, stderr)
+        kernel.begin()
         _become_fresh(environment, workspace)
-        kernel = Kernel()
-        with open(requests, "rb") as lines, open(replies, "wb") as answers:
-            for request in lines:
-                answers.write(kernel.answer(request))
-                answers.flush()
+        for request in _lines(requests):
+            reply = memoryview(kernel.answer(request))
+            while reply:
+                reply = reply[os.write(replies, reply) :]
         status = 0
     except BaseException:
         traceback.print_exc()
     finally:
         os._exit(status)
+
+
+def _lines(fd: int) -> Iterator[bytes]:
+    """The next request is sent only after our reply, so a read never holds parts of two."""
+    pieces = []
+    while piece := os.read(fd, wire.CHUNK):
+        pieces.append(piece)
+        if piece.endswith(b"\n"):
+            line, pieces = b"".join(pieces), []
+            yield line
 
 
 def _take_descriptors(requests: int, replies: int, stdout: int, stderr: int) -> tuple[int, int]:
@@ -79,17 +94,18 @@ def _become_fresh(environment: dict[str, str], workspace: str) -> None:
     calls.prctl(calls.PR_SET_DUMPABLE, 1)
     calls.set_name(b"python")
     die_first("self")
-    os.environ.clear()
+    for name in os.environ.keys() - environment.keys():
+        del os.environ[name]
     os.environ.update(environment)
-    time.tzset()
+    if "TZ" in environment:
+        time.tzset()
     os.chdir(workspace)
-    sys.argv = [""]
-    # After the standard library, so that a stray `types.py` in the workspace cannot break the interpreter.
-    first_site = next((at for at, entry in enumerate(sys.path) if entry.endswith("-packages")), len(sys.path))
-    sys.path[first_site:first_site] = ["", *filter(None, environment.get("PYTHONPATH", "").split(":"))]
-    for fd, name in ((1, "stdout"), (2, "stderr")):
-        stream = open(fd, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
-        vars(sys).update({name: stream, f"__{name}__": stream})
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(line_buffering=True, errors="backslashreplace")
+    if extra := environment.get("PYTHONPATH"):
+        at = sys.path.index("") + 1
+        sys.path[at:at] = filter(None, extra.split(":"))
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed()
     if tempfile := sys.modules.get("tempfile"):
@@ -97,14 +113,29 @@ def _become_fresh(environment: dict[str, str], workspace: str) -> None:
 
 
 class Kernel:
+    """There is one, made on import, so that a template makes it once for all its sandboxes."""
+
     def __init__(self) -> None:
-        main_module = sys.modules["__main__"] = types.ModuleType("__main__")  # Where pickle looks.
-        self._names = vars(main_module)
+        self._main = types.ModuleType("__main__")
+        self._names = vars(self._main)
         self._names["__builtins__"] = builtins
         self._pid = os.getpid()
         self._count = 0
         self._in_cell = False
         self._loop: asyncio.AbstractEventLoop | None = None
+        # After the standard library, so that a stray `types.py` in the workspace breaks nothing.
+        at = next((at for at, entry in enumerate(sys.path) if entry.endswith("-packages")), len(sys.path))
+        self._path = [*sys.path[:at], "", *sys.path[at:]]
+
+    def rehearse(self) -> None:
+        """Run the code of a cell until CPython has specialised it, which would otherwise copy its pages."""
+        for _ in range(_REHEARSALS):
+            self.answer(values.line([None, None, _LONGEST_TEXT]))
+
+    def begin(self) -> None:
+        self._pid = os.getpid()
+        sys.modules["__main__"] = self._main  # Where pickle looks.
+        sys.argv, sys.path[:] = [""], self._path
         display.install()
         signal.signal(signal.SIGINT, self._interrupt)
 
@@ -132,9 +163,9 @@ class Kernel:
         if self._in_cell:
             raise KeyboardInterrupt
 
-    def _run(self, code: str) -> Any:
-        self._count += 1
-        name, code = f"<cell {self._count}>", code.removeprefix("\ufeff")
+    def _run(self, code: str | None) -> Any:
+        self._count += code is not None
+        name, code = f"<cell {self._count}>", _PRACTICE if code is None else code.removeprefix("\ufeff")
         linecache.cache[name] = (len(code), None, io.StringIO(code, None).readlines(), name)
         tree = compile(code, name, "exec", _FLAGS | ast.PyCF_ONLY_AST, dont_inherit=True)
         last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
@@ -207,3 +238,6 @@ def _fit(reply: list[Any], room: int) -> bytes:
             break
         kept.append(output)
     return values.line([value, error, kept, True, cpu_time])
+
+
+kernel = Kernel()

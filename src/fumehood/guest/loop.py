@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import select
-import signal
 import time
+
+from fumehood.linux.signals import signal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,9 +24,8 @@ class Loop:
         self._signals, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        signal.signal(
-            signal.SIGINT, signal.SIG_DFL
-        )  # The kernel spares a PID 1 every signal that it leaves be.
+        # The kernel spares a PID 1 every signal that it leaves be.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
         self.watch(self._signals, self._signalled)
 
     def watch(self, fd: int, callback: Callable[[], None], events: int = select.POLLIN) -> None:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from fumehood.guest.streams import Job
 
 _JOBS: dict[str, type[Job]] = {"command": Command, "cell": Cell, "file": FileCall}
+_WARM_UP = b"[null,null,1024]\n"
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -35,7 +36,11 @@ class Supervisor:
         self._parser = wire.Parser()
 
     def warm_up(self) -> None:
-        self.notebook.warm_up()
+        """Serve ourselves a cell, so that the first real one finds the interpreter up and warm."""
+        self._dispatch(wire.frame(0, wire.OPEN, b'{"job":"cell"}') + wire.frame(0, wire.INPUT, _WARM_UP))
+        while self.jobs:
+            self.loop.turn()
+        self.outgoing.clear()
 
     def serve(self) -> None:
         """Until the caller closes the stream. Our exit then ends everything in the sandbox."""
@@ -60,6 +65,9 @@ class Supervisor:
             return
         if not data:
             raise SystemExit
+        self._dispatch(data)
+
+    def _dispatch(self, data: bytes) -> None:
         for channel, kind, body in self._parser.feed(data):
             if kind == wire.OPEN:
                 request = _decode(body.decode())[0]

@@ -12,9 +12,11 @@ CLONE_NEWUSER = 0x10000000
 CLONE_NEWPID = 0x20000000
 CLONE_NEWNET = 0x40000000
 
+MS_RDONLY = 0x1
 MS_NOSUID = 0x2
 MS_NODEV = 0x4
 MS_NOEXEC = 0x8
+MS_REMOUNT = 0x20
 MS_BIND = 0x1000
 MS_REC = 0x4000
 MS_PRIVATE = 0x40000
@@ -61,6 +63,7 @@ _libc = ctypes.PyDLL(None, use_errno=True)
 _syscall, _prctl, _mount, _umount2 = _libc.syscall, _libc.prctl, _libc.mount, _libc.umount2
 _unshare, _setns, _capset = _libc.unshare, _libc.setns, _libc.capset
 _syscall.restype = ctypes.c_long
+_syscall.argtypes = [ctypes.c_long, *[ctypes.c_void_p] * 5]  # Each takes a number or bytes, as a whole word.
 _prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
 _mount.argtypes = [*[ctypes.c_char_p] * 3, ctypes.c_ulong, ctypes.c_char_p]
 
@@ -73,8 +76,8 @@ def _checked(result: int, name: str, path: str | None = None) -> int:
 
 
 def syscall(name: str, *arguments: int | bytes | None, path: str | None = None) -> int:
-    widened = [ctypes.c_long(a) if type(a) is int else a for a in (_NUMBERS[name], *arguments)]
-    return _checked(_syscall(*widened), name, path)
+    padded = (*arguments, 0, 0, 0, 0)[:5]
+    return _checked(_syscall(_NUMBERS[name], *padded), name, path)
 
 
 def clone(flags: int) -> int:

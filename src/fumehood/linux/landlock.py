@@ -1,7 +1,6 @@
 """Landlock: a process gives up every file access but those that its rules grant."""
 
 import os
-import stat
 import struct
 
 from fumehood.linux.calls import syscall
@@ -28,12 +27,13 @@ def abi() -> int:
 
 
 def restrict(rules: list[tuple[str, int]], version: int) -> None:
+    """The path of a folder ends in a slash."""
     handled = ALL if version >= 3 else ALL & ~TRUNCATE
     settings = struct.pack("QQQ", handled, 0, _SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS if version >= 6 else 0)
     ruleset = syscall("landlock_create_ruleset", settings, len(settings), 0)
     for path, access in rules:
         fd = os.open(path, os.O_PATH)
-        access &= handled if stat.S_ISDIR(os.fstat(fd).st_mode) else handled & _FOR_FILES
+        access &= handled if path.endswith("/") else handled & _FOR_FILES
         syscall(
             "landlock_add_rule", ruleset, _RULE_PATH_BENEATH, struct.pack("=Qi", access, fd), 0, path=path
         )

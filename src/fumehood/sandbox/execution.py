@@ -170,9 +170,7 @@ class Execution:
         if not self.limit and (ending.exit_code or error):
             self.limit = struck or self._symptom(ending.exit_code, error)
         elif not self.limit and self._alone_as == core.link.opened:
-            self.limit = (
-                struck  # The counts are the whole sandbox's, so with company a success is left alone.
-            )
+            self.limit = struck  # The counts are the whole sandbox's: with company, a success is left alone.
         return ending
 
     def _symptom(self, exit_code: int, error: str) -> str | None:

@@ -97,7 +97,5 @@ def set_limits(rlimits: dict[str, int], cpus: int) -> None:
         resource.setrlimit(getattr(resource, name), (allowed, allowed))
     if cpus:
         cores = sorted(os.sched_getaffinity(0))
-        first = int.from_bytes(os.urandom(2)) % len(
-            cores
-        )  # So that sandboxes do not all crowd onto the same ones.
+        first = int.from_bytes(os.urandom(2)) % len(cores)  # So that not all crowd onto the same ones.
         os.sched_setaffinity(0, (cores[first:] + cores[:first])[:cpus])

@@ -8,6 +8,7 @@ which takes every sandbox along, and removes their cgroups.
 from __future__ import annotations
 
 import _socket
+import gc
 import marshal
 import os
 import select
@@ -106,6 +107,8 @@ def _keep(config: dict[str, Any], filters: dict[str, bytes], lifeline: int) -> N
 
 def _lend_until_the_end(caller: _socket.socket, endings: list[int], host_id: int | None) -> None:
     idmaps: dict[tuple[int, int], int] = {}
+    gc.freeze()
+    gc.enable()
     while select.select([LAUNCHER_FD, *endings], [], [])[0] == [LAUNCHER_FD]:
         trees: list[int] = []
         try:

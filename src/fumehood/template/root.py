@@ -101,7 +101,8 @@ def _mount_proc(path: str, guarded: bool) -> None:
     calls.mount("proc", path, "proc", _INERT)
     for name in _PROC_READ_ONLY + _PROC_HIDDEN if guarded else ():
         if os.access(entry := f"{path}/{name}", os.F_OK):
-            _attach(copy_tree("./dev/null" if name in _PROC_HIDDEN else entry, READ_ONLY), entry)
+            calls.mount("./dev/null" if name in _PROC_HIDDEN else entry, entry, flags=calls.MS_BIND)
+            calls.mount("none", entry, flags=calls.MS_REMOUNT | calls.MS_BIND | calls.MS_RDONLY | _INERT)
 
 
 def _mount_scratch(path: str, options: str, executable: bool, places: list[tuple[str, int]]) -> None:

@@ -9,12 +9,11 @@ import _socket
 import gc
 import marshal
 import os
-import signal
-import site
 import sys
 
 from fumehood.guest import supervisor
 from fumehood.linux import calls, seccomp
+from fumehood.linux.signals import signal
 from fumehood.template import confine, messages
 
 TYPE_CHECKING = False
@@ -32,12 +31,15 @@ def main() -> NoReturn:
         with open(int(sys.argv[1]), "rb") as file:
             settings = marshal.loads(file.read())
         for folder in settings["sites"]:
-            site.addsitedir(folder)
+            __import__("site").addsitedir(folder)
         step = "preload"
         _preload(settings["preload"], settings["scratch"])
+        if settings["cells"]:
+            _prepare_cells()
         step = "filters"
         for name in settings["attach"]:
             seccomp.attach(settings["filters"][name])
+        gc.enable()
         gc.freeze()  # A collection in a child would copy every shared page.
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel reaps; the caller waits on a pidfd.
         own_namespace = os.open("/proc/self/ns/pid", os.O_RDONLY)
@@ -65,13 +67,20 @@ def _preload(modules: list[str], scratch: str) -> None:
             raise RuntimeError(
                 f"the import keeps {os.readlink(f'/proc/self/fd/{name}')} open for all to share"
             )
+    os.environ.clear()
     sys.stdout.flush()
     sys.stderr.flush()
     calls.umount2(scratch, calls.MNT_DETACH)
 
 
+def _prepare_cells() -> None:
+    from fumehood.guest.interpreter import kernel
+
+    kernel.rehearse()
+
+
 def _fork(caller: _socket.socket, fd: int, own_namespace: int, settings: dict[str, Any]) -> None:
-    channel = _socket.socket(fileno=fd)
+    channel = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM, 0, fd)
     try:
         calls.unshare(calls.CLONE_NEWPID)
         if os.fork() == 0:
@@ -87,7 +96,7 @@ def _become_sandbox(channel: _socket.socket, settings: dict[str, Any]) -> NoRetu
     try:
         plan, handles = confine.confine(channel, settings["filters"], settings["landlock"])
         guest = supervisor.Supervisor(channel.fileno(), plan["environment"], plan["workspace"])
-        if plan["warm"]:
+        if plan["spare"]:
             guest.warm_up()
         messages.send(channel, {}, handles)
         for fd in handles:

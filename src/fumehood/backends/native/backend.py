@@ -20,7 +20,6 @@ from fumehood.promises import Keeping
 from fumehood.template.messages import MAX_DESCRIPTORS
 
 T = TypeVar("T")
-_CELLS = "fumehood.guest.interpreter"
 _MOST_GRANTS = MAX_DESCRIPTORS - 10
 
 
@@ -59,7 +58,9 @@ class Native:
         instance = (spared and self._spares.take(plan)) or self._templates.make(plan)
         instance.begin()
         if spared:
-            self._spares.refill_soon()
+            instance.after_close = self._spares.refill_soon
+            if not self._spares.has(plan):  # Otherwise it can wait, and stay out of this sandbox's way.
+                self._spares.refill_soon()
         return instance
 
     def close(self) -> None:
@@ -82,7 +83,7 @@ class _Templates:
                 raise PolicyError(
                     f"{len(grants)} separate grants are more than {_MOST_GRANTS}; grant their parents"
                 )
-            return NativeInstance(template, plan, told | {"warm": warm}, grants)
+            return NativeInstance(template, plan, told | {"spare": warm}, grants)
 
         return self.use(plan, fork)
 
@@ -109,7 +110,7 @@ class _Templates:
             if not (template := self.running.get(preload)):
                 if (machine := os.uname().machine) not in ARCHITECTURES:
                     raise Unsupported(f"the native back end runs on x86-64 and arm64, not on {machine}")
-                template = self.running[preload] = Template((_CELLS, *preload))
+                template = self.running[preload] = Template(preload)
         try:
             template.ready()
         except SetUpFailed:

@@ -90,9 +90,8 @@ class Group:
         try:
             _write(f"{folder}/cpu.{'max' if v2 else 'cfs_quota_us'}", quota)
         except OSError as error:
-            if (
-                v2 or error.errno != errno.EINVAL
-            ):  # Version 1 refuses more than an ancestor has, which then holds.
+            # Version 1 refuses more than an ancestor has, which then holds.
+            if v2 or error.errno != errno.EINVAL:
                 raise
 
     def _count(self, limit: str, path: str, key: bytes) -> None:

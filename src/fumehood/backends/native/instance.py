@@ -5,6 +5,7 @@ import select
 import signal
 import socket
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -25,6 +26,7 @@ class NativeInstance:
         """Raises ConnectionError if the template has died."""
         self.template, self._plan = template, plan
         self._writable = [path for path, writable in grants.items() if writable]
+        self.after_close: Callable[[], None] | None = None
         self._owner = os.getpid()
         self._lock = threading.Lock()
         self._watches: list[Watch] = []
@@ -108,3 +110,5 @@ class NativeInstance:
             self._pidfd = -1
             self._group.remove()
             del self.template
+        if self.after_close:
+            self.after_close()

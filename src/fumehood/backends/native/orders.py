@@ -53,13 +53,16 @@ def scratch_size(limits: Limits) -> tuple[int, str]:
 def _access(template: Template, plan: Plan, grants: dict[str, bool]) -> list[tuple[str, int]]:
     """Landlock's rules. Should a mount ever show more than was granted, it still could not be opened."""
     scratch = landlock.ALL if plan.exec_tmp else landlock.ALL & ~landlock.EXECUTE
-    hidden = tuple(os.path.join(path, "") for path in plan.hidden if os.path.isdir(path))
+    hidden = tuple(path + "/" for path in plan.hidden)
     return [
         ("/", landlock.READ_DIR),
-        ("/etc", landlock.READ_FILE),
-        ("/dev", _READ_AND_WRITE),
-        ("/proc", _READ_AND_WRITE),
-        *((place, scratch) for place in layout.SCRATCH),
+        ("/etc/", landlock.READ_FILE),
+        ("/dev/", _READ_AND_WRITE),
+        ("/proc/", _READ_AND_WRITE),
+        *((place + "/", scratch) for place in layout.SCRATCH),
         *((path, landlock.READ) for path in template.programs if not (path + "/").startswith(hidden)),
-        *((path, landlock.ALL if writable else landlock.READ) for path, writable in grants.items()),
+        *(
+            (path + "/" * os.path.isdir(path), landlock.ALL if writable else landlock.READ)
+            for path, writable in grants.items()
+        ),
     ]

@@ -10,7 +10,7 @@ from fumehood.errors import FumehoodError
 
 _PLANS = 4
 _QUIET = 0.02
-"""How long after the last taking to refill, so as not to compete with that sandbox's first work."""
+"""How long a refill waits, so as not to compete with the first work of the sandbox just taken."""
 
 
 class Spares:
@@ -28,6 +28,9 @@ class Spares:
             if not spare or not spare.has_ended():
                 return spare
             _discard(spare)
+
+    def has(self, plan: Plan) -> bool:
+        return bool(self._waiting.get(plan))
 
     def refill_soon(self) -> None:
         with self._lock:

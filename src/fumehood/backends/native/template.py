@@ -6,6 +6,7 @@ import _socket
 import _thread
 import fcntl
 import os
+import select
 import sys
 import weakref
 from contextlib import suppress
@@ -37,34 +38,40 @@ class SetUpFailed(Exception):
 
 
 class Template:
-    def __init__(self, preload: tuple[str, ...]) -> None:
+    def __init__(self, preload: tuple[str, ...], *, cells: bool = True) -> None:
+        """Without `cells` it starts sooner, for commands alone."""
         self._lock = _thread.allocate_lock()
         self._report: dict[str, Any] | None = None
         self.system = System()
         self._layout = layout.for_template(self.system)
-        self.programs = [p for kind, p, _ in self._layout if kind == "system" and not p.startswith("/etc/")]
+        self.programs = [
+            path + "/" * is_folder
+            for kind, path, is_folder in self._layout
+            if kind == "system" and not path.startswith("/etc/")
+        ]
         self.host_id = _stand_in()
         make_private(state := state_path())
         self._lender, lender = _socket.socketpair()
         self._server, server = _socket.socketpair()
-        with open(os.memfd_create("fumehood-complaints"), "rb", 0) as complaints:
-            launcher = _spawn_launcher([complaints.fileno()] * 2 + [lender.fileno(), server.fileno()])
-            self._complaints = os.dup(complaints.fileno())
-        lender.close()
-        server.close()
+        self._output, output = _socket.socketpair()
+        try:
+            launcher = _spawn_launcher([end.fileno() for end in (output, output, lender, server)])
+        finally:
+            for end in (output, lender, server):
+                end.close()
         # Each sandbox refers to its template, so this runs after the last. At exit the launcher sees us go.
-        ends = (self._lender, self._server, self._complaints)
+        ends = (self._lender, self._server, self._output)
         weakref.finalize(self, _shut_down, os.getpid(), launcher, *ends).atexit = False
         self.place = cgroups.Place(launcher)  # While the launcher starts, and before it has children.
         owner = os.pidfd_open(os.getpid())
         try:
-            messages.send(self._lender, self._config(preload, state), [owner])
+            messages.send(self._lender, self._config(preload, cells, state), [owner])
         except ConnectionError:
             pass  # `ready` says why.
         finally:
             os.close(owner)
 
-    def _config(self, preload: tuple[str, ...], state: str) -> dict[str, Any]:
+    def _config(self, preload: tuple[str, ...], cells: bool, state: str) -> dict[str, Any]:
         library_path = self.system.library_path()
         free = [
             place
@@ -76,10 +83,11 @@ class Template:
             "cache": state,
             "cgroups": list(set(self.place.parents.values())),
             "layout": self._layout,
-            "argv": [sys.executable, "-I", "-B", "-X", "utf8", "-c", _boot("server")],
+            "argv": [sys.executable, "-IB" if cells else "-IBS", "-X", "utf8", "-c", _boot("server")],
             "environment": _ONE_THREAD | ({"LD_LIBRARY_PATH": library_path} if library_path else {}),
             "server": {
                 "preload": list(preload),
+                "cells": cells,
                 "sites": self.system.sites,
                 "scratch": free[0],
                 "attach": ["allowed", "everywhere", *(["for root"] if self.host_id is not None else [])],
@@ -96,12 +104,23 @@ class Template:
         return self._report
 
     def _await_report(self) -> dict[str, Any]:
-        self._server.settimeout(_START_PATIENCE)
+        """If it dies without one, the end of what it printed is the report."""
+        said, waiting = b"", select.poll()
+        for end in (self._output, self._server):
+            waiting.register(end, select.POLLIN)
+        while dict(waiting.poll(_START_PATIENCE * 1000)).get(self._output.fileno()):
+            if not (more := self._output.recv(1 << 16)):
+                break
+            said = (said + more)[-1000:]
+        self._server.settimeout(1)
         try:
             return dict(messages.receive(self._server)[0])
         except OSError as error:
-            said = os.pread(self._complaints, 1 << 16, 0).decode(errors="replace").strip()
-            return {"failed": "interpreter", "errno": None, "cause": said[-1000:] or str(error)}
+            return {
+                "failed": "interpreter",
+                "errno": None,
+                "cause": said.decode(errors="replace") or str(error),
+            }
 
     def fork(self, channel: int) -> None:
         """Raises ConnectionError if the fork server has died."""
@@ -122,7 +141,7 @@ class Template:
 
 
 def _shut_down(
-    owner: int, launcher: int, lender: _socket.socket, server: _socket.socket, complaints: int
+    owner: int, launcher: int, lender: _socket.socket, server: _socket.socket, output: _socket.socket
 ) -> None:
     if os.getpid() == owner:  # Not in a fork of the caller, which has only copies to close.
         lender.shutdown(_socket.SHUT_RDWR)
@@ -130,14 +149,14 @@ def _shut_down(
             os.waitpid(launcher, 0)
     lender.close()
     server.close()
-    os.close(complaints)
+    output.close()
 
 
 def _boot(module: str) -> str:
     """Load this very package, whatever else the interpreter's path offers under its name."""
     return (
-        f"import sys; sys.path.insert(0, {os.path.dirname(PACKAGE)!a}); import fumehood; del sys.path[0]; "
-        f"import fumehood.template.{module} as m; m.main()"
+        f"import gc, sys; gc.disable(); sys.path.insert(0, {os.path.dirname(PACKAGE)!a}); "
+        f"import fumehood; del sys.path[0]; import fumehood.template.{module} as m; m.main()"
     )
 
 

@@ -96,9 +96,8 @@ class MemoryWatch(Watch):
         files = (space.f_blocks - space.f_bfree) * space.f_frsize
         resident = dict(filter(None, map(self._resident, self._workloads())))
         used = files + sum(resident.values())
-        if (
-            used > self._limit
-        ):  # That sum counts shared pages many times over, so take the slow, fair measure.
+        # That sum counts shared pages many times over, so take the slow, fair measure before killing.
+        if used > self._limit:
             shares = {task: self._share(task, size) for task, size in resident.items()}
             used = sum(own for own, _ in shares.values()) + max(files, sum(s for _, s in shares.values()))
             for task in sorted(shares, key=lambda task: -sum(shares[task])):
