@@ -13,6 +13,8 @@ demo: .venv/.demo
 test: .venv/.dev
 	@$(COMPILE)
 	$(BIN)/python -m pytest
+	@# Root's sandboxes and an ordinary user's are made differently, so root tests both.
+	[ "$$(id -u)" != 0 ] || $(BIN)/python tests/as_user.py -m pytest -p no:cacheprovider -m 'not root and not once'
 
 lint: .venv/.dev
 	$(BIN)/ruff check
