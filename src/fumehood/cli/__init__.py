@@ -26,8 +26,11 @@ def enter() -> None:
     if sys.argv[1:2] != ["run"]:
         sys.exit(main())
     gc.disable()
-    status = main()
-    sys.stderr.flush()
+    try:
+        status = main()
+    except Exception as bug:  # Python's status of 1 could be taken for the command's.
+        sys.excepthook(type(bug), bug, bug.__traceback__)
+        status = FAILED
     os._exit(status)
 
 
@@ -60,6 +63,9 @@ def main(argv: list[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return 128 + 13
+    except OSError as error:
+        say(str(error))
+        return FAILED
     except KeyboardInterrupt:
         return 128 + 2
 
@@ -68,7 +74,10 @@ def say(message: str) -> None:
     """It may quote a name that a workload chose."""
     from fumehood.escape import printable
 
-    print("fumehood: " + "\n".join(map(printable, message.split("\n"))), file=sys.stderr, flush=True)
+    try:
+        print("fumehood: " + "\n".join(map(printable, message.split("\n"))), file=sys.stderr, flush=True)
+    except OSError:
+        return  # Nobody is listening, and the exit status still has to be right.
 
 
 def _start_template() -> object:

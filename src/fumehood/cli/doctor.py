@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import platform
+import re
 import tempfile
 import textwrap
 from typing import NamedTuple
@@ -19,6 +20,8 @@ from fumehood.state import state_path
 
 # Every limit is set, and the CPU share is a fraction, so that each promise has something to keep.
 _EVERY_LIMIT = {"time": 60, "cpu_time": 60, "lifetime": 60, "cpus": 1.5, "file_size": "1GB"}
+_VARYING = ("FS-6", "RES-3", "RES-4", "RES-5")
+"""Promises whose means differ from host to host, and so are shown even when all is well."""
 
 
 class _Findings(NamedTuple):
@@ -75,14 +78,34 @@ def _as_json(host: dict[str, str], findings: _Findings) -> dict[str, object]:
 
 
 def _as_text(host: dict[str, str], findings: _Findings) -> str:
-    lines = ["fumehood {version} on {system}, Python {python}; state in {state}".format(**host), ""]
-    for promise in PROMISES.values():
-        if kept := findings.keeping.get(promise.id):
-            lines.append(f"{promise.id:8}{kept.level:10}{promise.text}")
-            note = f"({kept.how}) {kept.remedy}"
-            if kept.level != "enforced" or promise.id.startswith(("RES-3", "RES-4", "RES-5", "FS-6")):
-                lines += textwrap.wrap(note, 110, initial_indent=" " * 18, subsequent_indent=" " * 18)
-    verdict = [f"Sandboxes do not work here: {problem}" for problem in findings.problems]
-    return "\n".join([*lines, "", *(verdict or ["A trial sandbox ran a command and a cell."])]).replace(
-        "\n\n\n", "\n\n"
+    sections = (
+        ["fumehood {version} on {system}, Python {python}; state in {state}".format(**host)],
+        _table(findings.keeping),
+        _remedies(findings.keeping),
+        [f"Sandboxes do not work here: {problem}" for problem in findings.problems]
+        or ["A trial sandbox ran a command and a cell."],
     )
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def _table(keeping: dict[str, Keeping]) -> list[str]:
+    lines = []
+    for promise in PROMISES.values():
+        if kept := keeping.get(promise.id):
+            lines.append(f"{promise.id:8}{kept.level:10}{promise.text}")
+            if kept.level != "enforced" or promise.id in _VARYING:
+                lines.append(f"{'':18}({kept.how})")
+    return lines
+
+
+def _remedies(keeping: dict[str, Keeping]) -> list[str]:
+    """Remedies share sentences. Each is said once, after all the promises that it helps."""
+    helped: dict[str, list[str]] = {}
+    for promise, kept in keeping.items():
+        for sentence in re.split(r"(?<=\.) (?=[A-Z])", kept.remedy) if kept.remedy else ():
+            helped.setdefault(sentence, []).append(promise)
+    advice: dict[str, str] = {}
+    for sentence, promises in helped.items():
+        names = ", ".join(promises)
+        advice[names] = f"{advice.get(names, names + ':')} {sentence}"
+    return [textwrap.fill(text, 110, subsequent_indent="  ") for text in advice.values()]

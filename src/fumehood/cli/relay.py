@@ -2,6 +2,9 @@
 
 Bytes are copied, and none of our descriptors goes in: with one, a workload could change the mode of the file
 behind it, or type into the user's terminal. A command that is run at a terminal gets one of its own.
+
+The main thread passes output on, a second input, and a third signals. Python's own handlers will not do for
+those: they wait until the main thread wakes, and may then run inside the sandbox's lock.
 """
 
 import gc
@@ -9,65 +12,160 @@ import os
 import select
 import signal
 import termios
+import threading
+import time
 import tty
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
-from functools import partial
+from contextlib import suppress
+from errno import EIO, EPIPE
 
 from fumehood import clock, wire
 from fumehood.errors import SandboxError
+from fumehood.policy import environment
 from fumehood.sandbox.blocking import Process, Sandbox
 from fumehood.sandbox.results import Result
 
-_PASSED_ON = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
+_ENDING = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
+_CAUGHT = (*_ENDING, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH, signal.SIGTSTP, signal.SIGCONT)
 _OUTPUTS = {"stdout": (1, wire.STDOUT), "stderr": (2, wire.STDERR)}
+_TERMINAL_VARIABLES = ("TERM", "COLORTERM")
+_LAST_WORDS = 1.0
+"""How many seconds a reader has to take the output of a command that a signal has ended."""
+
+
+class Abandoned(Exception):
+    """A signal asked us to end, and all that was left to do was to wait for our reader."""
+
+    def __init__(self, status: int) -> None:
+        self.status = status
 
 
 class Relay:
+    _process: Process
+
     def __init__(self, box: Sandbox, command: list[str], *, passing_output: bool) -> None:
         self._box, self._command, self._passing_output = box, command, passing_output
         self._at_terminal = passing_output and all(map(os.isatty, (0, 1, 2))) and _in_foreground()
+        self._keyboard = _Keyboard(self._at_terminal)
+        self._writing = False
+        self._last_signal, self._came_too_late = 0, False
 
     def run(self) -> Result:
-        terminal = {"TERM": os.environ["TERM"]} if self._at_terminal and "TERM" in os.environ else None
-        with _raw_terminal() if self._at_terminal else nullcontext():
-            process = self._box.spawn(self._command, pty=self._at_terminal and _size(), env=terminal)
-            for number in _PASSED_ON:
-                if signal.getsignal(number) != signal.SIG_IGN:  # As nohup leaves it.
-                    _on(number, partial(process.signal, number))
-            if self._at_terminal:
-                _on(signal.SIGWINCH, lambda: process.resize(*_size()))
+        signals = _catch_signals()  # First, so that none ends us while the terminal is raw.
+        signal.signal(signal.SIGALRM, self._stop_waiting)
+        try:
+            self._keyboard.take()
+            self._process = self._spawn()
             gc.freeze()
             gc.enable()  # The imports are over, and this may run for days.
-            clock.detach(partial(_pass_input, process))
+            clock.detach(self._pass_input)
+            clock.detach(lambda: self._pass_signals(signals))
             if self._passing_output:
-                _pass_output(process)
-            return process.wait()
+                self._pass_output()
+            return self._process.wait()
+        finally:
+            self._keyboard.give_back(for_good=True)
+
+    def _spawn(self) -> Process:
+        if not self._at_terminal:
+            return self._box.spawn(self._command)
+        known = {**os.environ, **environment(self._box.policy, os.environ)}
+        variables = {name: known[name] for name in _TERMINAL_VARIABLES if name in known}
+        return self._box.spawn(self._command, pty=_size(), env=variables)
+
+    def _pass_input(self) -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTTIN])
+        with suppress(SandboxError):
+            with suppress(OSError):
+                while data := self._read_input():
+                    self._process.write(data)
+            self._process.close_stdin()
+
+    def _read_input(self) -> bytes:
+        """What is typed while we are in the background is for someone else. No signal says when that ends."""
+        while select.select([0], [], []) and not _in_foreground():
+            while not _in_foreground():
+                time.sleep(0.1)
+            self._keyboard.take()
+        return os.read(0, wire.CHUNK)
+
+    def _pass_output(self) -> None:
+        for chunk in self._process.stream():
+            fd, lane = _OUTPUTS[chunk.source]
+            try:
+                self._writing = True
+                _write_all(fd, chunk.data)
+            except OSError as error:
+                if error.errno == EPIPE:
+                    self._process._hang_up(lane)  # So that the command meets the broken pipe itself.
+                elif not (error.errno == EIO and self._at_terminal):  # It has hung up, and SIGHUP says so.
+                    problem = f"cannot pass on the command's {chunk.source}: {error.strerror}"
+                    raise SandboxError(problem) from None
+            finally:
+                self._writing = False
+
+    def _pass_signals(self, signals: int) -> None:
+        while True:
+            number = os.read(signals, 1)[0]
+            with suppress(SandboxError, OSError):
+                self._pass_signal(number)
+
+    def _pass_signal(self, number: int) -> None:
+        if number in _ENDING:
+            self._last_signal, self._came_too_late = number, self._process.exit_code is not None
+            signal.setitimer(signal.ITIMER_REAL, _LAST_WORDS, _LAST_WORDS)
+        if number == signal.SIGTSTP:
+            self._suspend()
+        elif number in (signal.SIGCONT, signal.SIGWINCH) and self._at_terminal:
+            self._keyboard.take()
+            self._process.resize(*_size())
+        elif number in _CAUGHT:
+            self._process.signal(number)
+
+    def _stop_waiting(self, *_: object) -> None:
+        """Outside a sandbox, the command itself would be stuck in this write, and the signal would end it."""
+        status = 128 + self._last_signal
+        if self._writing and self._last_signal and (self._came_too_late or self._process.exit_code == status):
+            self._writing = False
+            raise Abandoned(status)
+
+    def _suspend(self) -> None:
+        """With SIGSTOP, since the command leads a session of its own, where SIGTSTP stops nothing."""
+        self._process.signal(signal.SIGSTOP)
+        self._keyboard.give_back()
+        signal.raise_signal(signal.SIGSTOP)
+        self._process.signal(signal.SIGCONT)
 
 
-def _on(number: int, work: Callable[[], None]) -> None:
-    """On another thread, because a handler may interrupt this one inside the sandbox's lock."""
-    signal.signal(number, lambda *_: clock.detach(work))
+class _Keyboard:
+    """While we have it, the terminal is raw: each key goes to the command's terminal, which interprets it."""
+
+    def __init__(self, wanted: bool) -> None:
+        self._usual = termios.tcgetattr(0) if wanted else None
+        self._lock = threading.Lock()
+
+    def take(self) -> None:
+        with self._lock, suppress(termios.error):
+            if self._usual and _in_foreground():
+                tty.setraw(0, termios.TCSANOW)
+
+    def give_back(self, *, for_good: bool = False) -> None:
+        with self._lock:
+            with suppress(termios.error):
+                if self._usual and _in_foreground():
+                    termios.tcsetattr(0, termios.TCSANOW, self._usual)
+            if for_good:
+                self._usual = None
 
 
-def _pass_input(process: Process) -> None:
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTTIN, signal.SIGWINCH, *_PASSED_ON])
-    with suppress(SandboxError):
-        with suppress(OSError):  # As in a background job, whose terminal is not its to read.
-            while select.select([0], [], []) and (data := os.read(0, wire.CHUNK)):
-                process.write(data)
-        process.close_stdin()
-
-
-def _pass_output(process: Process) -> None:
-    for chunk in process.stream():
-        fd, lane = _OUTPUTS[chunk.source]
-        try:
-            _write_all(fd, chunk.data)
-        except BrokenPipeError:
-            process._hang_up(lane)  # So that the command meets the broken pipe itself.
-        except OSError as error:
-            raise SandboxError(f"cannot pass on the command's {chunk.source}: {error.strerror}") from None
+def _catch_signals() -> int:
+    """Returns a pipe that yields the number of each signal as a byte."""
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    for number in _CAUGHT:
+        if signal.getsignal(number) != signal.SIG_IGN:  # As nohup leaves it.
+            signal.signal(number, lambda *_: None)
+    return reader
 
 
 def _write_all(fd: int, data: bytes) -> None:
@@ -89,14 +187,3 @@ def _in_foreground() -> bool:
 def _size() -> tuple[int, int]:
     columns, rows = os.get_terminal_size(1)
     return rows, columns
-
-
-@contextmanager
-def _raw_terminal() -> Iterator[None]:
-    saved = termios.tcgetattr(0)
-    tty.setraw(0, termios.TCSADRAIN)
-    try:
-        yield
-    finally:
-        with suppress(termios.error):
-            termios.tcsetattr(0, termios.TCSADRAIN, saved)

@@ -10,7 +10,7 @@ import msgspec
 
 from fumehood.backends.interface import Backend
 from fumehood.cli import FAILED, say
-from fumehood.cli.relay import Relay
+from fumehood.cli.relay import Abandoned, Relay
 from fumehood.errors import PolicyError, SandboxError
 from fumehood.hostpaths import within
 from fumehood.policy import Policy, format_duration, format_size, resolve, with_flags
@@ -78,7 +78,12 @@ def main(argv: list[str], head_start: "Template | None" = None) -> int:
     )
     policy = _mind_the_home_folder(policy, workspace)
     with Sandbox(policy, workspace=workspace, backend=_backend(options.backend, head_start)) as box:
-        result = Relay(box, command, passing_output=not options.json).run()
+        try:
+            result = Relay(box, command, passing_output=not options.json).run()
+        except Abandoned as abandoned:
+            return abandoned.status
+        except ValueError as error:
+            raise SandboxError(str(error)) from None
     if options.json:
         print(json.dumps(_as_json(result)))
     elif result.limit:
@@ -131,5 +136,5 @@ def _settings(policy: Policy, limit: str) -> str:
 
 
 def _as_json(result: Result) -> dict[str, object]:
-    fields = ("ok", "exit_code", "stdout", "stderr", "truncated", "limit", "denials")
-    return {name: getattr(result, name) for name in fields} | {"usage": msgspec.structs.asdict(result.usage)}
+    fields = ("ok", "exit_code", "stdout", "stderr", "truncated", "limit", "denials", "usage")
+    return {name: msgspec.to_builtins(getattr(result, name)) for name in fields}
