@@ -11,6 +11,7 @@ demo: .venv/.demo
 	@$(BIN)/python examples/demo.py
 
 test: .venv/.dev
+	@scripts/install-packages git:git || echo 'The tests that need them will be skipped.'
 	@$(COMPILE)
 	$(BIN)/python -m pytest
 	@# Root's sandboxes and an ordinary user's are made differently, so root tests both.
@@ -26,13 +27,19 @@ bench: .venv/.bench .bench/node_modules
 	@$(COMPILE)
 	$(BIN)/python bench/startup.py
 
+# Debian ships Python without ensurepip, and a small system may have no libseccomp.
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("fumehood needs Python 3.11 or later: make PYTHON=...")'
-	$(PYTHON) -m venv .venv
+	@$(PYTHON) -c 'import ctypes; ctypes.CDLL("libseccomp.so.2")' 2>/dev/null || scripts/install-packages libseccomp2
+	@if $(PYTHON) -c 'import ensurepip' 2>/dev/null; then $(PYTHON) -m venv .venv; \
+	elif $(PYTHON) -c 'import pip' 2>/dev/null; then \
+		$(PYTHON) -m venv --without-pip .venv && $(PYTHON) -m pip --python $(BIN)/python install --quiet pip; \
+	else scripts/install-packages "$$($(PYTHON) -c 'import sys; print("python3.%d-venv" % sys.version_info[1])')" \
+		&& $(PYTHON) -m venv .venv; fi
 
 # One stamp for each extra in pyproject.toml.
 .venv/.%: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --disable-pip-version-check --constraint constraints.txt --editable '.[$*]'
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[$*]'
 	@touch $@
 
 .bench/node_modules:
