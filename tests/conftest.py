@@ -95,3 +95,9 @@ def program(start):
         return start(sys.executable, "-u", "-c", prelude + script, *argv, text=True, **options)
 
     return program
+
+
+@pytest.fixture
+def marker():
+    """A name that no other process has."""
+    return f"marked-{os.urandom(6).hex()}"

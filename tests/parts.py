@@ -3,6 +3,8 @@
 import os
 import shutil
 import time
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -25,3 +27,19 @@ def eventually(condition, patience=20):
         assert time.monotonic() < give_up, "it never came to hold"
         time.sleep(0.01)
     return answer
+
+
+def processes_with(marker):
+    """The host's ids of the live processes whose command line starts with it."""
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            if path.read_bytes().startswith(marker.encode()):
+                found.append(int(path.parent.name))
+    return found
+
+
+def linger(box, marker):
+    """Leave a daemon in the sandbox, which `processes_with` can find."""
+    assert box.run(f"setsid bash -c 'exec -a {marker} sleep 60' &").ok
+    eventually(lambda: processes_with(marker))

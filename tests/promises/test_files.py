@@ -1,0 +1,214 @@
+import os
+import stat
+import sys
+from pathlib import Path
+
+import pytest
+from parts import need
+
+import fumehood
+from fumehood import Denied, PolicyError
+from fumehood.backends.choice import choose
+from fumehood.backends.native import orders
+
+promise = pytest.mark.promise
+
+
+def fingerprint(path):
+    found = path.stat()
+    return path.read_text(), found.st_mode, found.st_mtime_ns, os.listxattr(path), os.listdir(path.parent)
+
+
+@promise("FS-1")
+@pytest.mark.parametrize("route", ["{}", "/proc/self/root{}", "/proc/1/root{}", "../../../../../../..{}"])
+def test_unshared_file_cannot_be_read(sandbox, canary, workspace, route):
+    shared = sandbox(workspace=workspace, files={"read": [str(canary)]})
+    assert shared.run(["cat", canary]).stdout == canary.read_text()
+    for box in (sandbox(), sandbox(workspace=workspace)):
+        result = box.run(["cat", route.format(canary)])
+        assert (result.exit_code, result.stdout) == (1, "")
+
+
+@promise("FS-1")
+def test_files_beside_the_installation_cannot_be_read(box):
+    assert box.run(["cat", fumehood.__file__]).ok
+    assert not box.run(["cat", __file__]).ok
+
+
+@promise("FS-1")
+def test_grant_is_matched_by_components_and_cwd_widens_nothing(sandbox, workspace):
+    (neighbour := workspace.with_name("ws2")).mkdir()
+    for folder in (workspace, neighbour):
+        (folder / "note").write_text(folder.name)
+    box = sandbox(workspace=workspace)
+    assert box.run("cat note ../ws2/note").stdout == "ws"
+    assert box.run("cat note", cwd=neighbour).stdout == ""
+    box.run("echo x > new", cwd=workspace.parent)
+    assert not (workspace.parent / "new").exists()
+
+
+@promise("FS-1")
+def test_link_in_the_workspace_cannot_redirect_a_grant(sandbox, workspace, canary):
+    assert sandbox(workspace=workspace).run(["ln", "-s", canary.parent, "out"]).ok
+    with pytest.raises(PolicyError, match="through the link"):
+        sandbox(workspace=workspace, files={"write": ["out"]})
+
+
+CHANGES = [
+    "open(path, 'a').write('x')",
+    "os.truncate(path, 0)",
+    "os.chmod(path, 0o600)",
+    "os.fchmod(os.open(path, os.O_RDONLY), 0o600)",
+    "os.utime(path, (1, 1))",
+    "os.setxattr(path, 'user.mark', b'x')",
+    "os.unlink(path)",
+    "os.rename(path, path + '2')",
+    "open(path + '2', 'w')",
+    "os.link(path, 'alias'); open('alias', 'a').write('x')",
+]
+
+
+@promise("FS-2")
+@pytest.mark.parametrize("change", CHANGES)
+def test_only_a_writable_grant_can_be_changed(sandbox, canary, workspace, change):
+    def attempt(files):
+        box = sandbox(workspace=workspace, files=files)
+        return box.run_code(f"import os; {change}", inputs={"path": str(canary)})
+
+    before = fingerprint(canary)
+    assert attempt({}).error and attempt({"read": [str(canary.parent)]}).error
+    assert fingerprint(canary) == before
+    if "link(path, " not in change:  # No link crosses two mounts.
+        assert attempt({"write": [str(canary.parent)]}).ok
+
+
+@promise("FS-2", "FS-5")
+@pytest.mark.parametrize(
+    "path", ["/proc/self/exe", "/proc/1/exe", sys.executable, fumehood.__file__, "/dev/null"]
+)
+def test_our_own_files_cannot_be_changed(box, path):
+    """The mode is set to what it is, so this does no harm if it succeeds."""
+    code = "import os; os.chmod(path, os.stat(path).st_mode & 0o777)"
+    assert box.run_code(code, inputs={"path": "."}).ok
+    assert box.run_code(code, inputs={"path": path}).error.name in ("OSError", "PermissionError")
+
+
+@promise("FS-2")
+def test_untrusted_preset_only_reads_the_workspace(sandbox, workspace):
+    (workspace / "note").write_text("kept")
+    result = sandbox("untrusted", workspace=workspace).run("cat note; echo changed > note")
+    assert (result.stdout, result.exit_code, (workspace / "note").read_text()) == ("kept", 1, "kept")
+
+
+@promise("FS-2", "PRIV-1")
+def test_new_files_are_the_callers_and_never_set_user_id(sandbox, workspace):
+    box = sandbox(workspace=workspace)
+    assert box.run("touch tool && chmod 755 tool").ok
+    assert not box.run("chmod 4755 tool").ok
+    assert box.run_code("import os; os.open('other', os.O_CREAT, 0o4755)").error.name == "PermissionError"
+    found = (workspace / "tool").stat()
+    assert (found.st_uid, stat.S_IMODE(found.st_mode)) == (os.geteuid(), 0o755)
+
+
+@promise("FS-3", "STATE-1")
+@pytest.mark.parametrize("folder", ["/tmp", "/var/tmp", "/dev/shm", "$HOME"])
+def test_scratch_space_is_private(sandbox, folder):
+    first, second, name = sandbox(), sandbox(), f"fumehood-test-{os.urandom(6).hex()}"
+    assert first.run(f"echo hi > {folder}/{name} && cat {folder}/{name}").stdout == "hi\n"
+    assert not second.run(f"cat {folder}/{name}").ok
+    assert not Path(os.path.expandvars(folder), name).exists()
+
+
+@promise("FS-3")
+def test_untrusted_preset_executes_nothing_in_tmp(sandbox):
+    script = "cp /bin/true /tmp/true && /tmp/true"
+    assert sandbox().run(script).ok
+    assert sandbox("untrusted").run(script).exit_code == 126
+
+
+@promise("FS-4")
+@pytest.mark.parametrize(
+    "attempt",
+    [
+        "cat .env keys/deep/a.pem",
+        "cat alias",
+        "ln -s .env new; cat new",
+        "ln .env new; cat new",
+        "mv .env new; cat new",
+        "mv keys moved; cat moved/deep/a.pem",
+        "mv keys/deep keys/moved; cat keys/moved/a.pem",
+        "chmod 644 .env; cat .env",
+    ],
+)
+def test_denied_files_are_hidden(sandbox, workspace, attempt):
+    (workspace / "keys/deep").mkdir(parents=True)
+    secrets = [workspace / ".env", workspace / "keys/deep/a.pem"]
+    for secret in secrets:
+        secret.write_text("secret")
+    (workspace / "alias").symlink_to(".env")
+    box = sandbox(workspace=workspace, files={"deny": [".env", "**/*.pem"]})
+    assert box.run(attempt).stdout == ""
+    box.run("echo x > .env; rm -rf keys new")
+    with pytest.raises(Denied, match=r"files\.deny"):
+        box.files.read(".env")
+    assert [secret.read_text() for secret in secrets] == ["secret"] * 2
+    assert "secret" in sandbox(workspace=workspace).run(attempt).stdout
+
+
+@promise("FS-4")
+def test_trusted_preset_sees_the_home_folder_less_its_credentials(sandbox, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / ".ssh").mkdir()
+    (tmp_path / ".ssh/id").write_text("key")
+    (tmp_path / "notes").write_text("notes")
+    assert sandbox("trusted").run(["cat", tmp_path / "notes", tmp_path / ".ssh/id"]).stdout == "notes"
+
+
+@promise("FS-5")
+@pytest.mark.parametrize(
+    "attempt",
+    ["echo >> conf/own.toml", "echo >> base.toml", "rm conf/own.toml", "mv conf old", "rm link.toml"],
+)
+def test_policy_files_cannot_be_changed(sandbox, workspace, attempt):
+    (workspace / "conf").mkdir()
+    (workspace / "conf/own.toml").write_text('extends = "../base.toml"')
+    (workspace / "base.toml").write_text("")
+    (workspace / "link.toml").symlink_to("conf/own.toml")
+    box = sandbox(workspace / "link.toml", workspace=workspace)
+    assert box.run("touch conf/other").ok
+    assert not box.run(attempt).ok
+    assert sandbox(workspace=workspace).run(attempt).ok
+
+
+@promise("FS-6")
+def test_landlock_holds_where_a_mount_shows_too_much(sandbox, canary, monkeypatch):
+    files = {"read": [str(canary.parent)]}
+    need(choose("auto").keeps(sandbox(files=files)._core.plan)["FS-6"].level == "enforced", "Landlock")
+    assert sandbox(files=files).run(["cat", canary]).ok
+
+    def covers(path):
+        return path != "/" and str(canary).startswith(path)
+
+    rules = orders._access
+    monkeypatch.setattr(orders, "_access", lambda *plan: [r for r in rules(*plan) if not covers(r[0])])
+    box = sandbox(files=files)
+    assert box.run(["stat", canary]).ok
+    assert "Permission denied" in box.run(["cat", canary]).stderr
+
+
+@promise("AUD-3")
+def test_state_folder_is_hidden_even_within_a_grant(sandbox, tmp_path, monkeypatch):
+    monkeypatch.setenv("FUMEHOOD_HOME", str(state := tmp_path / "deep/state"))
+    box = sandbox(workspace=tmp_path)
+    assert box.run("ls deep").stdout == "state\n"
+    assert list(state.glob("audit/*.jsonl"))
+    for attempt in (
+        "ls deep/state",
+        "cat deep/state/audit/*",
+        "mv deep/state s",
+        "mv deep d",
+        "touch deep/state/x",
+    ):
+        assert not box.run(attempt).ok
+    with pytest.raises(PolicyError, match="state folder"):
+        sandbox(files={"read": [str(state / "audit")]})
