@@ -1,6 +1,6 @@
 """What a back end is. All features live above it, written once against the stream that it returns."""
 
-from socket import socket
+from _socket import socket
 from typing import Protocol
 
 from fumehood.backends.plan import Plan
@@ -10,8 +10,9 @@ from fumehood.promises import Keeping
 class Instance(Protocol):
     """One started sandbox. Its methods may be called from any thread."""
 
-    stream: socket
-    """Speaks `fumehood.wire` with the guest. It is the caller's to close."""
+    @property
+    def stream(self) -> socket:
+        """Speaks `fumehood.wire` with the guest. It is the caller's to close."""
 
     def limits_hit(self) -> dict[str, int]:
         """How often each limit has struck so far, by its name in `Result.limit`. Asked twice an action."""

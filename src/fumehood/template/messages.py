@@ -20,6 +20,18 @@ _LENGTH = struct.Struct("I")
 _ROOM = _socket.CMSG_SPACE(4 * MAX_DESCRIPTORS)
 
 
+class Lasting(_socket.socket):
+    """A socket that is meant to stay open until the program exits, and so gives no warning then."""
+
+    def __del__(self) -> None:
+        self.close()
+
+
+def pair() -> tuple[Lasting, Lasting]:
+    first, second = (Lasting(end.family, end.type, 0, end.detach()) for end in _socket.socketpair())
+    return first, second
+
+
 def send(channel: _socket.socket, value: Any, fds: list[int] | tuple[int, ...] = ()) -> None:
     body = marshal.dumps(value)
     data = _LENGTH.pack(len(body)) + body

@@ -3,10 +3,9 @@
 import os
 import select
 import signal
-import socket
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 from fumehood.backends.native import cgroups
@@ -33,9 +32,9 @@ class NativeInstance:
         self._hits: dict[str, int] = {}
         self._full, self._times_full = False, 0
         with ExitStack() as on_failure:
-            self.stream, theirs = socket.socketpair()
-            on_failure.enter_context(self.stream)
-            with theirs:
+            self.stream, theirs = messages.pair()
+            on_failure.callback(self.stream.close)
+            with closing(theirs):
                 template.fork(theirs.fileno())
             self._group = cgroups.Group(template.place, plan.limits)
             on_failure.callback(self._group.remove)

@@ -51,9 +51,9 @@ class Template:
         ]
         self.host_id = _stand_in()
         make_private(state := state_path())
-        self._lender, lender = _socket.socketpair()
-        self._server, server = _socket.socketpair()
-        self._output, output = _socket.socketpair()
+        self._lender, lender = messages.pair()
+        self._server, server = messages.pair()
+        self._output, output = messages.pair()
         try:
             launcher = _spawn_launcher([end.fileno() for end in (output, output, lender, server)])
         finally:
