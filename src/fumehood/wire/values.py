@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 MAX_DEPTH = 100
 _MAX_COLLISIONS = 256
+_MUTABLE = (list, dict, set, bytearray)
+_FINER_THAN_PYTHON = ("ns", "ps", "fs", "as")
 
 
 class TooDeep(ValueError):
@@ -33,6 +35,8 @@ def pack(value: Any, other: Callable[[Any], Any], depth: int = 0) -> Any:
         raise TooDeep(f"it contains itself, or is nested more than {MAX_DEPTH} deep")
     if isinstance(value, int):
         return int(value) if value.bit_length() < 64 else {"int": hex(value)}  # Decimal digits are quadratic.
+    if kind.__hash__ is not None and isinstance(value, _MUTABLE):
+        return other(value)  # It may be a key, which its plain form could not be.
     if isinstance(value, list):
         return [pack(item, other, depth + 1) for item in value]
     if isinstance(value, dict):
@@ -55,10 +59,10 @@ def pack(value: Any, other: Callable[[Any], Any], depth: int = 0) -> Any:
 def _pack_imported(value: Any, other: Callable[[Any], Any], depth: int) -> Any:
     """A value cannot be of a module that nobody has imported, so none is imported to ask."""
     if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.generic):
-        if isinstance(value, numpy.datetime64 | numpy.timedelta64) and type(value.item()) is int:
-            value = value.astype(f"{value.dtype.char}8[us]")  # Python has nothing finer.
-        item = float(value) if isinstance(value, numpy.floating) else value.item()
-        return pack(item, other, depth + 1)
+        item = _python_scalar(numpy, value)
+        return other(value) if item is value else pack(item, other, depth + 1)
+    if value is getattr(sys.modules.get("pandas"), "NA", None):
+        return None
     if (decimal := sys.modules.get("decimal")) and isinstance(value, decimal.Decimal):
         return {"decimal": str(value)}
     if datetime := sys.modules.get("datetime"):
@@ -68,6 +72,17 @@ def _pack_imported(value: Any, other: Callable[[Any], Any], depth: int) -> Any:
         if isinstance(value, datetime.timedelta):
             return {"timedelta": [value.days, value.seconds, value.microseconds]}
     return other(value)
+
+
+def _python_scalar(numpy: Any, value: Any) -> Any:
+    """The value itself, if Python has nothing like it."""
+    if isinstance(value, numpy.inexact):
+        return float(value) if isinstance(value, numpy.floating) else complex(value)
+    if not isinstance(value, numpy.datetime64 | numpy.timedelta64):
+        return value.item()
+    too_fine = numpy.datetime_data(value.dtype)[0] in _FINER_THAN_PYTHON
+    item = (value.astype(f"{value.dtype.char}8[us]") if too_fine else value).item()
+    return value if type(item) is int else item  # A bare count is how NumPy gives up.
 
 
 def _spread(keys: list[Any]) -> list[Any]:
@@ -99,17 +114,18 @@ def _build(tagged: dict[str, Any]) -> Any:
     return _BUILDERS[tag](content)
 
 
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+# Not ASCII: its escapes would join two lone surrogates into one character.
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False, ensure_ascii=False).encode
 _decode = json.JSONDecoder(object_hook=_build).decode
 
 
 def line(packed: Any) -> bytes:
-    return _encode(packed).encode() + b"\n"
+    return _encode(packed).encode("utf-8", "surrogatepass") + b"\n"
 
 
 def unpack(text: bytes) -> Any:
     """Raises ValueError, and nothing else, whatever the text."""
     try:
-        return _decode(text.decode("ascii"))
+        return _decode(text.decode("utf-8", "surrogatepass"))
     except (TypeError, LookupError, ArithmeticError, RecursionError) as error:
         raise ValueError(f"malformed value: {type(error).__name__}") from None
