@@ -8,6 +8,8 @@ death, which loses the variables and nothing else.
 from __future__ import annotations
 
 import os
+import select
+import time
 
 from fumehood import wire
 from fumehood.guest.family import TimedJob, send_signal
@@ -54,10 +56,25 @@ class Cell(TimedJob):
     def stop(self) -> None:
         notebook = self.guest.notebook
         self.take(b"\n")  # A request cut short must still be one line.
-        self.guest.marks.kill(self.mark, spare=notebook.pid)
         send_signal(notebook.pid, _ESCALATION[min(self.signals_sent, len(_ESCALATION) - 1)])
+        # Second, or a cell that waits for a child would take its death for an answer and go on.
+        self.guest.marks.kill(self.mark, spare=notebook.pid)
         self.signals_sent += 1
         self.guest.loop.later(_PATIENCE, self.stop)
+
+
+def _await_deaths(pids: set[int]) -> None:
+    """A killed process still finishes the write that it was blocked in, which the next cell would get."""
+    give_up = time.monotonic() + _PATIENCE
+    for pid in pids:
+        try:
+            fd = os.pidfd_open(pid)
+        except OSError:
+            continue  # It has gone already.
+        death = select.poll()
+        death.register(fd, select.POLLIN)
+        death.poll(max(give_up - time.monotonic(), 0) * 1000)
+        os.close(fd)
 
 
 class _Replies(Outlet):
@@ -115,6 +132,7 @@ class Notebook:
         if cell.signals_sent:
             self.guest.loop.cancel(cell.stop)
             self.guest.marks.kill(cell.mark, spare=self.pid)
+            _await_deaths(set(self.guest.marks.bearers(cell.mark)) - {self.pid})
         for outlet in self._outlets:
             outlet.release()
         self.replies.resume()

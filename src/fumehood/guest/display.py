@@ -46,14 +46,19 @@ def note(value: object) -> None:
         _outputs.append(output)
 
 
-def collect() -> list[list[Any]]:
-    """The cell's outputs, with the figures that it left open."""
-    if pyplot := sys.modules.get("matplotlib.pyplot"):
+def draw_open_figures(pyplot: Any) -> None:
+    """Even when interrupted, it leaves none for the next cell."""
+    try:
         for number in pyplot.get_fignums():
             try:
                 display(pyplot.figure(number))
             except Exception as error:
                 print(f"figure {number} cannot be drawn: {error}", file=sys.stderr)
+    finally:
+        pyplot.close("all")
+
+
+def collect() -> list[list[Any]]:
     taken = _outputs[:]
     _outputs.clear()
     return taken
@@ -62,7 +67,7 @@ def collect() -> list[list[Any]]:
 def plain(value: object) -> Any:
     try:
         return values.pack(value, _repr)
-    except values.TooDeep:
+    except (values.TooDeep, RecursionError):
         return _repr(value)
 
 
@@ -101,16 +106,16 @@ def _figure(figure: Any) -> list[Any]:
 def _table(thing: Any) -> list[Any]:
     frame = thing.to_frame() if thing.ndim == 1 else thing
     corner = frame.iloc[:MAX_ROWS, :MAX_COLUMNS]
-    missing = sys.modules["pandas"].NA
-    rows = [[None if cell is missing else cell for cell in row] for row in corner.to_numpy(object).tolist()]
+    rows = corner.to_numpy(object).tolist()
     data = {"columns": list(corner.columns), "index": list(corner.index), "rows": rows, "shape": frame.shape}
     return ["table", "application/json", plain(data), _repr(thing)]
 
 
 def _catch_show() -> None:
-    """Every windowless back end shows through this method, so `matplotlib.use("Agg")` changes nothing."""
-    bases = __import__("matplotlib.backend_bases").backend_bases
-    bases.FigureManagerBase.show = lambda manager: display(manager.canvas.figure)
+    """Every windowless back end shows through its manager, so `matplotlib.use("Agg")` changes nothing."""
+    matplotlib = __import__("matplotlib.figure")
+    matplotlib.backend_bases.FigureManagerBase.show = lambda manager: display(manager.canvas.figure)
+    matplotlib.figure.Figure.show = lambda figure, warn=True: display(figure)  # An earlier cell's has none.
 
 
 class _PyplotWatch:

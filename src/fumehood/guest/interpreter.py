@@ -30,11 +30,14 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     import asyncio
     from collections.abc import Iterator
+    from importlib.machinery import ModuleSpec
     from typing import Any, NoReturn
 
 _FLAGS = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-_CO_COROUTINE = 0x80
-_OUR_FOLDER = os.path.dirname(os.path.dirname(__file__))
+_CO_COROUTINE, _CO_FUTURE_ANNOTATIONS = 0x80, 0x1000000
+_OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + "/"
+_SIZED = frozenset((str, bytes, bytearray, list, tuple, dict, set))
+_RUNS_A_LOOP = frozenset(("run", "run_until_complete", "run_forever"))
 _LONGEST_TEXT = 1 << 15
 _REHEARSALS = 20
 _PRACTICE = "pass; 1 + len([])"
@@ -48,8 +51,8 @@ def main(
 ) -> NoReturn:
     status = 1
     try:
-        requests, replies = _take_descriptors(requests, replies, stdout, stderr)
-        kernel.begin()
+        requests, replies, stdout, stderr = _take_descriptors(requests, replies, stdout, stderr)
+        kernel.begin(stdout, stderr)
         _become_fresh(environment, workspace)
         for request in _lines(requests):
             reply = memoryview(kernel.answer(request))
@@ -72,19 +75,21 @@ def _lines(fd: int) -> Iterator[bytes]:
             yield line
 
 
-def _take_descriptors(requests: int, replies: int, stdout: int, stderr: int) -> tuple[int, int]:
+def _take_descriptors(requests: int, replies: int, stdout: int, stderr: int) -> list[int]:
     """Above all, let go of the supervisor's stream to the caller."""
     signal.set_wakeup_fd(-1)
     os.dup2(stdout, 1)
     os.dup2(stderr, 2)
-    low, high = sorted((requests, replies))
-    os.closerange(3, low)
-    os.closerange(low + 1, high)
-    os.closerange(high + 1, 2**31 - 1)
-    moved = [fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, _FIRST_PRIVATE_FD) for fd in (requests, replies)]
-    os.close(requests)
-    os.close(replies)
-    return moved[0], moved[1]
+    kept = [
+        fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, _FIRST_PRIVATE_FD)
+        for fd in (requests, replies, stdout, stderr)
+    ]
+    start = 3
+    for fd in (*kept, 2**31 - 1):  # They ascend, since each took the lowest number free.
+        if start < fd:
+            os.closerange(start, fd)
+        start = fd + 1
+    return kept
 
 
 def _become_fresh(environment: dict[str, str], workspace: str) -> None:
@@ -109,7 +114,24 @@ def _become_fresh(environment: dict[str, str], workspace: str) -> None:
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed()
     if tempfile := sys.modules.get("tempfile"):
-        vars(tempfile).update(tempdir=None)
+        vars(tempfile).update(tempdir=None, _name_sequence=None)
+
+
+class _SecondLook:
+    """The last finder. Python keeps a folder's listing until its time changes; cells outrun that clock."""
+
+    @staticmethod
+    def find_spec(name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        from importlib.machinery import PathFinder
+
+        try:
+            folders = [os.getcwd()] if path is None else path
+        except OSError:
+            return None
+        for folder in folders:
+            if forget := getattr(sys.path_importer_cache.get(folder), "invalidate_caches", None):
+                forget()
+        return PathFinder.find_spec(name, path, target)
 
 
 class Kernel:
@@ -122,6 +144,8 @@ class Kernel:
         self._pid = os.getpid()
         self._count = 0
         self._in_cell = False
+        self._flags = _FLAGS
+        self._pipes = {1: -1, 2: -1}
         self._loop: asyncio.AbstractEventLoop | None = None
         # After the standard library, so that a stray `types.py` in the workspace breaks nothing.
         at = next((at for at, entry in enumerate(sys.path) if entry.endswith("-packages")), len(sys.path))
@@ -132,31 +156,36 @@ class Kernel:
         for _ in range(_REHEARSALS):
             self.answer(values.line([None, None, _LONGEST_TEXT]))
 
-    def begin(self) -> None:
-        self._pid = os.getpid()
+    def begin(self, stdout: int, stderr: int) -> None:
+        """The descriptors are spare copies of 1 and 2."""
+        self._pid, self._pipes = os.getpid(), {1: stdout, 2: stderr}
         sys.modules["__main__"] = self._main  # Where pickle looks.
         sys.argv, sys.path[:] = [""], self._path
+        sys.meta_path.append(_SecondLook)
         display.install()
         signal.signal(signal.SIGINT, self._interrupt)
 
     def answer(self, request: bytes) -> bytes:
-        started, value, error, room = _cpu_time(), None, None, _LONGEST_TEXT
+        started, value, error, room, too_large = _cpu_time(), None, None, _LONGEST_TEXT, False
         try:
             self._in_cell = True
             code, inputs, room = values.unpack(request)
             self._names.update(inputs or ())
             result = self._run(code)
             display.note(result)
-            value = display.plain(result)
+            too_large = type(result) in _SIZED and len(result) > room  # Copies could exhaust the memory.
+            value = None if too_large else display.plain(result)
             self._in_cell = False
         except BaseException as raised:
             self._in_cell = False
-            if not (isinstance(raised, SystemExit) and not raised.code):
-                error = _describe(raised)
-        _flush()
-        if os.getpid() != self._pid:  # The cell forked, and this is its child.
-            os._exit(1 if error else 0)
-        reply = [value, error, display.collect(), False, _cpu_time() - started]
+            error = self._failed(raised)
+        if os.getpid() != self._pid:
+            self._end_fork(0)
+        if pyplot := sys.modules.get("matplotlib.pyplot"):
+            interruption = self._draw(pyplot)
+            error = error or interruption
+        self._flush()
+        reply = [value, error, display.collect(), too_large, _cpu_time() - started]
         return _fit(reply, room)
 
     def _interrupt(self, number: int, frame: object) -> None:
@@ -166,28 +195,111 @@ class Kernel:
     def _run(self, code: str | None) -> Any:
         self._count += code is not None
         name, code = f"<cell {self._count}>", _PRACTICE if code is None else code.removeprefix("\ufeff")
-        linecache.cache[name] = (len(code), None, io.StringIO(code, None).readlines(), name)
-        tree = compile(code, name, "exec", _FLAGS | ast.PyCF_ONLY_AST, dont_inherit=True)
+        # Under a last line that has no end, Python draws its carets one column off.
+        linecache.cache[name] = (len(code), None, io.StringIO(code + "\n", None).readlines(), name)
+        flags = self._flags
+        tree = compile(code, name, "exec", flags | ast.PyCF_ONLY_AST, dont_inherit=True)
         last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
-        body = compile(tree, name, "exec", _FLAGS, dont_inherit=True) if tree.body else None
-        ending = last and compile(ast.Expression(last.value), name, "eval", _FLAGS, dont_inherit=True)
-        if body:
-            self._evaluate(body)
-        return self._evaluate(ending) if ending else None
+        parts = []
+        if tree.body:
+            parts.append(compile(tree, name, "exec", flags, dont_inherit=True))
+            self._flags |= parts[0].co_flags & _CO_FUTURE_ANNOTATIONS
+        if last:
+            parts.append(compile(ast.Expression(last.value), name, "eval", flags, dont_inherit=True))
+        for part in parts:
+            if part.co_flags & _CO_COROUTINE or ("create_task" in part.co_names and _has_no_loop(parts)):
+                return self._run_on_loop(parts)
+        result = None
+        for part in parts:
+            result = eval(part, self._names)
+        return result
 
-    def _evaluate(self, code: types.CodeType) -> Any:
-        result = eval(code, self._names)
-        if not code.co_flags & _CO_COROUTINE:
-            return result
+    def _run_on_loop(self, parts: list[types.CodeType]) -> Any:
+        """Only for cells that need it, so that the others may call `asyncio.run`."""
         import asyncio
+        import contextvars
 
         if not self._loop or self._loop.is_closed():
             self._loop = asyncio.new_event_loop()  # Kept, so that tasks and clients last between cells.
-        task = self._loop.create_task(result)
+        asyncio.set_event_loop(self._loop)
+        context = contextvars.copy_context()
+        task = self._loop.create_task(self._evaluate(parts), context=context)
         try:
             return self._loop.run_until_complete(task)
+        except BaseException as interruption:
+            if not task.cancel():
+                raise
+            try:
+                self._loop.run_until_complete(task)  # Its `finally` blocks belong to this cell.
+            except asyncio.CancelledError as cancelled:
+                interruption.__traceback__ = cancelled.__traceback__  # Which says where it was waiting.
+            raise
         finally:
-            task.cancel()
+            for variable, setting in context.items():  # Such as decimal's precision, which should last.
+                variable.set(setting)
+
+    async def _evaluate(self, parts: list[types.CodeType]) -> Any:
+        for part in parts:
+            result = eval(part, self._names)
+            if part.co_flags & _CO_COROUTINE:
+                result = await result
+        return result
+
+    def _failed(self, raised: BaseException) -> list[str] | None:
+        """`sys.exit` ends the cell and not the interpreter, but a fork of ours ends as a script would."""
+        code = raised.code or 0 if isinstance(raised, SystemExit) else None
+        error = None if code == 0 else _describe(raised)
+        if os.getpid() != self._pid:
+            if isinstance(code, int):
+                self._end_fork(code & 0xFF)
+            self._end_fork(1, error[2] if error else "")
+        if getattr(getattr(sys, "stdin", None), "closed", False):  # The built-in `exit` closes it.
+            sys.stdin = io.TextIOWrapper(io.BytesIO(), "utf-8")
+        return error
+
+    def _end_fork(self, status: int, complaint: str = "") -> NoReturn:
+        """The cell forked, and its child has reached the cell's end. Only the parent replies."""
+        try:
+            self._flush()
+            os.write(2, complaint.encode(errors="backslashreplace"))
+        finally:
+            os._exit(status)
+
+    def _draw(self, pyplot: Any) -> list[str] | None:
+        """Drawing is slow, so it can be interrupted like the cell itself."""
+        try:
+            self._in_cell = True
+            display.draw_open_figures(pyplot)
+            self._in_cell = False
+        except BaseException as raised:
+            self._in_cell = False
+            return _describe(raised)
+        return None
+
+    def _flush(self) -> None:
+        try:
+            sys.stdout.flush()
+        except Exception:
+            self._mend("stdout", 1)
+        try:
+            sys.stderr.flush()
+        except Exception:
+            self._mend("stderr", 2)
+        _flush_c_streams(None)
+
+    def _mend(self, name: str, fd: int) -> None:
+        """A stream that a cell has closed or removed would silence every later cell."""
+        stream = getattr(sys, name, None)
+        if hasattr(stream, "write") and not hasattr(stream, "flush"):
+            return  # The cell's own, and all that `print` needs.
+        if not os.path.exists(fd):
+            os.dup2(self._pipes[fd], fd)
+        stream = open(fd, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
+        vars(sys).update({name: stream, f"__{name}__": stream})
+
+
+def _has_no_loop(parts: list[types.CodeType]) -> bool:
+    return all(_RUNS_A_LOOP.isdisjoint(part.co_names) for part in parts)
 
 
 def _cpu_time() -> float:
@@ -195,27 +307,32 @@ def _cpu_time() -> float:
     return time.process_time() + children.ru_utime + children.ru_stime
 
 
-def _flush() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        try:
-            stream.flush()
-        except Exception:
-            continue  # The cell closed or replaced it.
-    _flush_c_streams(None)
-
-
 def _describe(error: BaseException) -> list[str]:
     """The traceback starts at the cell's own first line, and shows none of ours."""
     frames = error.__traceback__
     while frames and not frames.tb_frame.f_code.co_filename.startswith("<cell "):
         frames = frames.tb_next
-    report = traceback.TracebackException(type(error), error, frames)
-    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OUR_FOLDER)]
+    name = type(error).__name__[:200]
+    try:
+        if isinstance(error, SyntaxError) and not error.text and error.filename and error.lineno:
+            error.text = linecache.getline(error.filename, error.lineno) or None  # A tree has no lines.
+        report = traceback.TracebackException(type(error), error, frames)
+        _hide_our_frames(report)
+        text = "".join(report.format())
+    except BaseException:
+        text = f"{name}\n"
     try:
         message = str(error)
-    except Exception:
+    except BaseException:
         message = "<its message cannot be printed>"
-    return [type(error).__name__[:200], _shorten(message), _shorten("".join(report.format()))]
+    return [name, _shorten(message), _shorten(text)]
+
+
+def _hide_our_frames(report: traceback.TracebackException) -> None:
+    reports: list[Any] = [report]
+    for each in reports:
+        each.stack[:] = [frame for frame in each.stack if not frame.filename.startswith(_OUR_FOLDER)]
+        reports += filter(None, (each.__cause__, each.__context__, *(each.exceptions or ())))
 
 
 def _shorten(text: str) -> str:

@@ -21,6 +21,7 @@ from fumehood.wire import values
 _RECORDED_CODE = 2000
 _LEAST_REPLY_ROOM = 1 << 20
 _Reply = tuple[Any, tuple[str, str, str] | None, list[tuple[str, str, Any, str]], bool, float]
+_INTERRUPTING = ("time", "cpu", "output")
 _STOPPED_BY = {
     "time": "TimeoutError",
     "cpu": "TimeoutError",
@@ -41,9 +42,12 @@ def run_code(
         raise Unsupported(f"cells run Python, not {language!r}; use run() for other programs")
     if not isinstance(code, str):
         raise TypeError(f"code must be a str, not {type(code).__name__}")
+    for listener in listeners:
+        if listener is not None and not callable(listener):
+            raise TypeError(f"on_stdout and on_stderr take a function, not a {type(listener).__name__}")
     seconds = seconds_allowed(core, timeout)
     room = max(core.policy.limits.output or CEILING, _LEAST_REPLY_ROOM)
-    feed = Feed(values.line([code, _pack(inputs) if inputs else None, room]))
+    feed = Feed(values.line([code, None if inputs is None else _pack(inputs), room]))
     what: dict[str, object] = {"code": code[:_RECORDED_CODE]}
     if len(code) > _RECORDED_CODE:
         what["sha256"] = hashlib.sha256(code.encode(errors="surrogatepass")).hexdigest()
@@ -63,13 +67,19 @@ def _cell(
             yield Until(earlier.over)
         except BaseException:
             execution.channel.abandon()
+            if core.last_cell is execution.channel:
+                core.last_cell = earlier
             raise
         execution.start_clock()
     yield from execution.run(feed, close_input=False)
-    return _result(core, execution)
+    # A cell that was cancelled had no result in which to say that it took the state with it.
+    result = _result(core, execution, bool(earlier and earlier.ending and earlier.ending.state_lost))
+    if result.state_lost and core.last_cell is execution.channel:
+        core.last_cell = None
+    return result
 
 
-def _result(core: Core, execution: Execution) -> Result:
+def _result(core: Core, execution: Execution, lost_earlier: bool) -> Result:
     line, value, failure, outputs, cut, cpu_time = execution.captured[wire.REPLY], None, None, [], False, 0.0
     answered = line.endswith(b"\n")
     if answered:
@@ -82,7 +92,8 @@ def _result(core: Core, execution: Execution) -> Result:
             ) from None
     ending = execution.conclude(f"{failure[0]}: {failure[1][-500:]}" if failure else "")
     error, limit = failure and CellError(*failure), execution.limit
-    if limit and (not answered or (error and error.name == "KeyboardInterrupt")):
+    stopped = error.name == "KeyboardInterrupt" if error else limit in _INTERRUPTING
+    if limit and (stopped or not answered):
         message = f"the cell was stopped at its {limit} limit"
         error = CellError(
             _STOPPED_BY.get(limit, "InterpreterDied"), message, error.traceback if error else ""
@@ -97,7 +108,7 @@ def _result(core: Core, execution: Execution) -> Result:
         error=error,
         outputs=[Output(*output) for output in outputs],
         truncated=execution.truncated or cut,
-        state_lost=ending.state_lost,
+        state_lost=ending.state_lost or lost_earlier,
         limit=limit or ("output" if cut else None),
         usage=Usage(time.monotonic() - execution.started, cpu_time),
     )
