@@ -2,7 +2,8 @@
 
 A template's cgroups share a parent, `fumehood-PID-TOKEN`, beneath the caller's own cgroup or in a scope that
 systemd delegates for the purpose. Version 2 has a catch: a cgroup cannot both hold processes and hand
-controllers to its children. So a caller that is alone in a delegated cgroup moves into a leaf of it.
+controllers to its children. So the processes of a delegated cgroup move into a leaf of it, where every limit
+that held them still does. The leaf stays until that cgroup's owner removes it with the service or container.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from __future__ import annotations
 import errno
 import os
 import time
+from contextlib import suppress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 
 CONTROLLERS = ("memory", "pids", "cpu")
 _LEAF = "fumehood-caller"
+_SYSTEMD = "/run/systemd/system"
+_MOVES = 10
 _PERIOD = 100_000
 _MOST_PIDS = 4 * 1024 * 1024
 
@@ -36,9 +40,9 @@ class Place:
 
     def _settle_in_v2(self, base: str, name: str, launcher: int) -> None:
         self.how = "cgroup v2"
-        if not _take_over(base, {os.getpid(), launcher}):
+        if not (_is_ours(base, {os.getpid(), launcher}) and _take_over(base)):
             scope = _ask_systemd(name, launcher)
-            if not scope or not _take_over(scope, {launcher}):
+            if not scope or not _take_over(scope):
                 return
             base, self.how = scope, "cgroup v2, through systemd"
         if _adopt(base, name):
@@ -154,60 +158,63 @@ def _sweep(parent: str, owner: int) -> None:
             _remove(folder)
 
 
-def _take_over(base: str, ours: set[int]) -> bool:
-    """Make a version 2 cgroup able to have limited children, if it is ours alone to change."""
+def _is_ours(base: str, family: set[int]) -> bool:
+    """Whether a version 2 cgroup is ours to rearrange. Being able to write it is not enough."""
     try:
-        if not os.access(f"{base}/cgroup.subtree_control", os.W_OK):
+        if not os.access(f"{base}/cgroup.subtree_control", os.W_OK) or not _available(base):
             return False
-        is_top = not os.path.exists(f"{base}/cgroup.type")
-        residents = set() if is_top else set(map(int, _read(f"{base}/cgroup.procs").split()))
-        if not residents <= ours or not _delegated(base):
-            return False
-        for pid in residents:
-            os.makedirs(f"{base}/{_LEAF}", exist_ok=True)
-            _write(f"{base}/{_LEAF}/cgroup.procs", pid)
-        return bool(_enable(base))
+        if os.path.isdir(_SYSTEMD):
+            # Otherwise systemd would undo our settings, and stop the caller at a sandbox's first memory kill.
+            marked = {"user.delegate", "trusted.delegate"} & set(os.listxattr(base))
+            return bool(marked) or os.stat(base).st_uid != os.stat(os.path.dirname(base)).st_uid
+        residents = _residents(base)
+        is_container = os.path.ismount(base) and 0 not in residents  # 0 is one beyond our PID namespace.
+        return is_container or residents <= family
     except OSError:
         return False
 
 
-def _delegated(base: str) -> bool:
-    """Under systemd, being able to write a cgroup does not make it ours: systemd would undo our settings."""
-    if not os.path.isdir("/run/systemd/system"):
-        return True
-    if {"user.delegate", "trusted.delegate"} & set(os.listxattr(base)) or "/fumehood-" in base:
-        return True
-    return os.stat(base).st_uid != os.stat(os.path.dirname(base)).st_uid
+def _take_over(base: str) -> bool:
+    """Make a version 2 cgroup able to have limited children."""
+    for _ in range(_MOVES):
+        try:
+            for pid in _residents(base):
+                os.makedirs(f"{base}/{_LEAF}", exist_ok=True)
+                with suppress(ProcessLookupError):
+                    _write(f"{base}/{_LEAF}/cgroup.procs", pid)
+            return bool(_enable(base))
+        except OSError as error:
+            if error.errno != errno.EBUSY:  # Busy if a resident forked before it was moved.
+                break
+    return False
+
+
+def _residents(base: str) -> set[int]:
+    """The processes that stand in the way. In the machine's top cgroup, which has no type, none does."""
+    if not os.path.exists(f"{base}/cgroup.type"):
+        return set()
+    return set(map(int, _read(f"{base}/cgroup.procs").split()))
+
+
+def _available(folder: str) -> list[str]:
+    return [name for name in _read(f"{folder}/cgroup.controllers").split() if name in CONTROLLERS]
 
 
 def _enable(folder: str) -> list[str]:
-    available = [name for name in CONTROLLERS if name in _read(f"{folder}/cgroup.controllers").split()]
-    if available:
+    if available := _available(folder):
         _write(f"{folder}/cgroup.subtree_control", " ".join(f"+{name}" for name in available))
     return available
 
 
 def _ask_systemd(name: str, launcher: int) -> str | None:
     """A transient scope that holds the launcher, delegated to us. It goes when its last process does."""
-    if not os.path.isdir("/run/systemd/system"):
+    if not os.path.isdir(_SYSTEMD):
         return None
     import subprocess
 
     unit = f"{name}.scope"
     manager = ["org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager"]
-    properties = [
-        "3",
-        "PIDs",
-        "au",
-        "1",
-        str(launcher),
-        "Delegate",
-        "b",
-        "1",
-        "CollectMode",
-        "s",
-        "inactive-or-failed",
-    ]
+    properties = f"3 PIDs au 1 {launcher} Delegate b 1 CollectMode s inactive-or-failed".split()
     call = ["StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail", *properties, "0"]
     command = ["busctl", "--user" if os.geteuid() else "--system", "call", *manager, *call]
     variables = {"XDG_RUNTIME_DIR": f"/run/user/{os.geteuid()}", **os.environ, "PATH": os.defpath}
