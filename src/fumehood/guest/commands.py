@@ -23,6 +23,7 @@ _END_OF_INPUT = b"\x04"
 
 class Command(TimedJob):
     pid = 0
+    mid_line = False
     inlet: Inlet | None = None
     outlets: tuple[Outlet, ...] = ()
 
@@ -55,8 +56,10 @@ class Command(TimedJob):
             return
         if data:
             self.inlet.write(data)
+            self.mid_line = data[-1] not in b"\r\n"
         elif self.request.get("terminal"):
-            self.inlet.write(_END_OF_INPUT)
+            self.inlet.write(_END_OF_INPUT * (1 + self.mid_line))  # Within a line, the first only sends it.
+            self.mid_line = False
         else:
             self.inlet.finish()
 

@@ -17,7 +17,7 @@ from fumehood.guest.streams import Job
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Generator, Iterator
-    from typing import Any
+    from typing import IO, Any
 
     Work = Generator[bytes | None, bytes, None]
 
@@ -41,8 +41,12 @@ class FileCall(Job):
     def control(self, order: dict[str, Any]) -> None:
         self.guest.loop.cancel(self._step)
         self.on_credit.clear()
-        self._work.close()
-        self.end(errno=errno.ECANCELED)
+        try:
+            self._work.close()
+        except OSError as error:  # Its clean-up can fail too, as on a full disk.
+            self.end(errno=error.errno or errno.EIO)
+        else:
+            self.end(errno=errno.ECANCELED)
 
     def _step(self, data: bytes | None = None) -> None:
         try:
@@ -67,7 +71,10 @@ class FileCall(Job):
 
 def _open_regular(path: str, flags: int) -> int:
     """A FIFO or a device could block the supervisor, or never end."""
-    fd = os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY)
+    try:
+        fd = os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY)
+    except OSError as error:  # ENXIO is a socket, or a FIFO that nobody reads.
+        raise OSError(errno.EINVAL, "Not a regular file") if error.errno == errno.ENXIO else error from None
     found = os.fstat(fd)
     if stat.S_ISREG(found.st_mode) and found.st_dev != os.stat("/proc").st_dev:
         return fd
@@ -87,30 +94,52 @@ def _write(path: str, request: dict[str, Any]) -> Work:
     """Into a draft that replaces the file at the end, so that a failed write leaves the old content."""
     if path.endswith("/"):
         raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
-    path, mode = os.path.realpath(path), request.get("mode")
+    mode, exists = request.get("mode"), False
+    if not request.get("replace"):  # An uploaded folder replaces links and read-only files too.
+        path = os.path.realpath(path)
+        try:
+            os.close(_open_regular(path, os.O_WRONLY))
+            mode, exists = os.stat(path).st_mode if mode is None else mode, True
+        except FileNotFoundError:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
     folder = os.path.dirname(path)
+    in_place = exists and not os.access(folder, os.W_OK)
+    draft = f"{'/tmp' if in_place else folder}/.fumehood-{os.urandom(6).hex()}"
+    fd = os.open(draft, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
+    renamed = False
     try:
-        os.close(_open_regular(path, os.O_WRONLY))
-        mode = os.stat(path).st_mode if mode is None else mode
-    except FileNotFoundError:
-        os.makedirs(folder, exist_ok=True)
-    draft = f"{folder}/.fumehood-{os.urandom(6).hex()}"
-    if os.access(folder, os.W_OK) or not os.path.exists(path):
-        fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
-    else:  # A single granted file cannot be replaced.
-        fd, draft = _open_regular(path, os.O_WRONLY | os.O_TRUNC), path
-    try:
-        with open(fd, "wb") as file:
+        with open(fd, "r+b") as file:
             if mode is not None:
                 os.fchmod(fd, mode & 0o777)
             while data := (yield _INPUT):
                 file.write(data)
-        if draft != path:
-            os.rename(draft, path)
-    except BaseException:
-        if draft != path:
+            file.flush()
+            if not (renamed := not in_place and _rename(draft, path)):
+                yield from _overwrite(path, file, request.get("mode"))
+    finally:
+        if not renamed and os.path.lexists(draft):
             os.unlink(draft)
-        raise
+
+
+def _rename(draft: str, path: str) -> bool:
+    """False for a file that was granted by itself: it is a mount, and cannot be replaced."""
+    try:
+        os.rename(draft, path)
+    except OSError as error:
+        if error.errno != errno.EBUSY:
+            raise
+        return False
+    return True
+
+
+def _overwrite(path: str, draft: IO[bytes], mode: int | None) -> Work:
+    draft.seek(0)
+    with open(_open_regular(path, os.O_WRONLY | os.O_TRUNC), "wb") as file:
+        while data := draft.read(wire.CHUNK):
+            file.write(data)
+            yield None
+        if mode is not None:
+            os.fchmod(file.fileno(), mode)
 
 
 def _make_folder(path: str, request: dict[str, Any]) -> Work:
@@ -140,11 +169,20 @@ def _stat(path: str, request: dict[str, Any]) -> Work:
 
 
 def _walk(top: str, recursive: bool) -> Iterator[tuple[str, bool]]:
-    """Relative names, parents first, and whether each is a folder. Links are not followed."""
+    """Relative names, parents first, and whether each is a folder. Links are not followed.
+
+    A folder within that has gone or cannot be entered, such as one that `files.deny` hides, counts as empty.
+    """
     pending = [""]
     while pending:
         prefix = pending.pop()
-        with os.scandir(os.path.join(top, prefix)) as entries:
+        try:
+            entries = os.scandir(os.path.join(top, prefix))
+        except (FileNotFoundError, PermissionError):
+            if prefix:
+                continue
+            raise
+        with entries:
             for entry in entries:
                 is_folder = entry.is_dir(follow_symlinks=False)
                 yield prefix + entry.name, is_folder

@@ -131,7 +131,7 @@ class AsyncProcess:
     async def resize(self, rows: int, columns: int) -> None:
         await self._driver.run(self._spawned.resize(rows, columns))
 
-    async def wait(self, timeout: float | None = None) -> Result:
+    async def wait(self, timeout: Timeout = None) -> Result:
         return await self._driver.run(self._spawned.wait(timeout))
 
 

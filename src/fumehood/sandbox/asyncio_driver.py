@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from fumehood.errors import SandboxError
 from fumehood.sandbox.core import Core
 from fumehood.sandbox.steps import Background, Blocking, Notify, Steps, Until
 
@@ -42,7 +43,10 @@ class AsyncioDriver:
         return await self._drive(steps)
 
     async def close(self) -> None:
-        self._core.check_process()
+        try:
+            self._core.check_process()
+        except SandboxError:
+            return  # A fork that leaves a `with` block. The sandbox is its parent's to close.
         if self._starting and not self._starting.done():
             await asyncio.wait([self._starting])
         try:

@@ -142,7 +142,7 @@ class Process:
     def resize(self, rows: int, columns: int) -> None:
         self._driver.run(self._spawned.resize(rows, columns))
 
-    def wait(self, timeout: float | None = None) -> Result:
+    def wait(self, timeout: Timeout = None) -> Result:
         """After `timeout` seconds this raises TimeoutError, and the process runs on."""
         return self._driver.run(self._spawned.wait(timeout))
 

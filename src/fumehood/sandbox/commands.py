@@ -2,18 +2,20 @@
 
 import os
 import signal
+import threading
 import time
 from collections.abc import Mapping, Sequence
 
 from fumehood import wire
 from fumehood.errors import SandboxError
 from fumehood.gate import Action
+from fumehood.policy import parse_duration
 from fumehood.sandbox.core import Core, PathLike, failed
 from fumehood.sandbox.execution import Execution, Listener, Timeout, seconds_allowed, summarise
 from fumehood.sandbox.link import Ending
 from fumehood.sandbox.results import Chunk, Result, Usage
 from fumehood.sandbox.sources import Feed, Source
-from fumehood.sandbox.steps import Background, Steps, Until
+from fumehood.sandbox.steps import Background, Blocking, Steps, Until
 
 Command = str | Sequence[PathLike]
 Environment = Mapping[str, str] | None
@@ -52,6 +54,8 @@ def spawn(
     timeout: Timeout,
     listeners: tuple[Listener, Listener],
 ) -> Steps["Spawned"]:
+    if not isinstance(pty, bool) and not (isinstance(pty, tuple | list) and len(pty) == 2):
+        raise TypeError(f"pty must be True, False or (rows, columns), not {pty!r}")
     request, what = _request(command, {"TERM": "xterm-256color", **(env or {})} if pty else env, cwd)
     request["stdin"], request["terminal"] = True, pty and _size(*((24, 80) if pty is True else pty))
     seconds = seconds_allowed(core, timeout)
@@ -63,19 +67,21 @@ def spawn(
         raise
     # A stream is not held, so only a limit that the user asked for ends a process that talks for ever.
     execution.ends_at_output_limit &= "limits.output" in core.policy.stated
-    spawned = Spawned(execution, ticket, any(listeners))
+    spawned = Spawned(execution, ticket, any(listeners), bool(pty))
     yield Background(spawned.attend())
     return spawned
 
 
 class Spawned:
-    def __init__(self, execution: Execution, ticket: int, has_listeners: bool) -> None:
+    def __init__(self, execution: Execution, ticket: int, has_listeners: bool, has_terminal: bool) -> None:
         self._execution, self._channel, self._core = execution, execution.channel, execution.core
-        self._ticket, self._has_listeners = ticket, has_listeners
+        self._ticket, self._has_listeners, self._has_terminal = ticket, has_listeners, has_terminal
         self._ended: tuple[Ending, float] | None = None
         self._error: BaseException | None = None
         self._result: Result | None = None
-        self.attended = False
+        self._streamed = {wire.STDOUT: 0, wire.STDERR: 0}
+        self._stdin_is_closed = False
+        self._attended = threading.Event()
 
     def attend(self) -> Steps[None]:
         """Keep the deadline, call the listeners and record the outcome, whether or not anyone waits."""
@@ -88,7 +94,7 @@ class Spawned:
         except Exception as error:  # A listener's own. It is raised to whoever waits.
             self._fail(error)
         finally:
-            self.attended = True
+            self._attended.set()
 
     @property
     def exit_code(self) -> int | None:
@@ -100,37 +106,62 @@ class Spawned:
             raise ValueError(
                 "this process's output goes to on_stdout and on_stderr, so it cannot be streamed too"
             )
-        while not (chunk := self._execution.chunk()) and not self._channel.over():
-            yield Until(self._channel.has_news)
+        while not (chunk := self._chunk()) and not self._channel.over():
+            yield Until(lambda: self._channel.has_news() or self._lane_behind())
         if not chunk:
             self._conclude()
             if self._error:
                 raise self._error
         return chunk
 
-    def wait(self, timeout: float | None) -> Steps[Result]:
-        deadline = None if timeout is None else time.monotonic() + timeout
-        while not self._has_listeners:
-            while self._channel.lanes:
-                self._execution.take()
-            if self._channel.over():
-                break
-            yield from _by(deadline, Until(self._channel.has_news, deadline))
-        if self._has_listeners:
-            yield from _by(deadline, Until(self._channel.over, deadline))
-            while not self.attended:  # The last listener is still being called.
-                yield from _by(deadline, Until(lambda: False, time.monotonic() + 0.001))
+    def _chunk(self) -> Chunk | None:
+        """What `wait` has taken meanwhile comes first, so that waiting robs no stream."""
+        captured = self._execution.captured
+        if lane := self._lane_behind():
+            data = bytes(captured[lane][self._streamed[lane] : self._streamed[lane] + wire.WINDOW])
+            self._streamed[lane] += len(data)
+            return Chunk(
+                "stdout" if lane == wire.STDOUT else "stderr", data, self._execution.decode(lane, data)
+            )
+        chunk = self._execution.chunk()
+        self._streamed = {lane: len(captured[lane]) for lane in self._streamed}
+        return chunk
+
+    def _lane_behind(self) -> int | None:
+        captured = self._execution.captured
+        return next((lane for lane, count in self._streamed.items() if count < len(captured[lane])), None)
+
+    def wait(self, timeout: Timeout) -> Steps[Result]:
+        deadline, late = _deadline(timeout), False
+        while not self._has_finished():
+            if late:  # By the clock, since a process that never stops talking always has news.
+                raise TimeoutError("the process is still running")
+            late = deadline is not None and time.monotonic() >= deadline
+            if not self._channel.over():
+                yield Until(self._channel.over if self._has_listeners else self._channel.has_news, deadline)
+            else:  # The last listener is still being called.
+                yield Blocking(lambda: self._attended.wait(0.02))
         self._conclude()
         if not self._ended:
             raise self._error or self._core.failure()
         self._result = self._result or _result(self._execution, *self._ended)
         return self._result
 
+    def _has_finished(self) -> bool:
+        if self._has_listeners:
+            return self._channel.over() and self._attended.is_set()
+        while self._channel.lanes:
+            self._execution.take()
+        return self._channel.over()
+
     def write(self, data: Source) -> Steps[None]:
+        if self._stdin_is_closed:
+            raise ValueError("the process's stdin is closed")
         if not (yield from Feed(data).push_all(self._channel)):
             raise self._core.failure() if self._core.link.failure else SandboxError("the process has ended")
 
     def close_stdin(self) -> Steps[None]:
+        self._stdin_is_closed = not self._has_terminal  # There it is Ctrl-D, and more may be typed.
         self._channel.close_input()
         yield from ()
 
@@ -140,6 +171,8 @@ class Spawned:
         return self.control(signal=int(number))
 
     def resize(self, rows: int, columns: int) -> Steps[None]:
+        if not self._has_terminal:
+            raise ValueError("the process has no terminal to resize; spawn it with pty=True")
         return self.control(resize=_size(rows, columns))
 
     def control(self, **order: object) -> Steps[None]:
@@ -163,13 +196,13 @@ class Spawned:
         self._core.record_outcome("spawn", self._ticket, failed(error))
 
 
-def _by(deadline: float | None, until: Until) -> Steps[None]:
-    if deadline is not None and time.monotonic() > deadline:
-        yield until._replace(deadline=0)
-        if not until.ready():
-            raise TimeoutError("the process is still running")
-    else:
-        yield until
+def _deadline(timeout: Timeout) -> float | None:
+    if timeout is None:
+        return None
+    seconds = parse_duration(timeout) if isinstance(timeout, str) else timeout
+    if not isinstance(seconds, int | float) or seconds != seconds:
+        raise ValueError(f"timeout must be a number of seconds or a text like '5min', not {timeout!r}")
+    return time.monotonic() + seconds
 
 
 def _result(execution: Execution, ending: Ending, ended: float) -> Result:
@@ -202,6 +235,8 @@ def _request(
     if cwd is not None:
         request["cwd"] = what["cwd"] = c_text(cwd, "cwd")
     if env:
+        if not isinstance(env, Mapping):
+            raise TypeError(f"env must map names to values, and is a {type(env).__name__}")
         request["env"] = {
             c_text(name, "a name in env"): c_text(value, f"env[{name!r}]") for name, value in env.items()
         }

@@ -1,6 +1,7 @@
 """File calls. The guest makes them inside the sandbox, so no path or link can mean a file outside it."""
 
 import errno
+import io
 import json
 import os
 import time
@@ -60,6 +61,8 @@ def stat(core: Core, path: PathLike) -> Steps[FileInfo]:
 def remove(core: Core, path: PathLike, recursive: bool) -> Steps[None]:
     if not (path := c_text(path, "the path")):
         raise ValueError("the path is empty")
+    if path.rstrip("/").rpartition("/")[2] in (".", ".."):
+        raise ValueError(f"{path!r} would be emptied but cannot be removed; give the folder's own name")
     return _act(core, "remove", path, call(core, "remove", path, recursive=bool(recursive)))
 
 
@@ -112,8 +115,10 @@ def call(
             sending = feed is not None
             if not (yield Until(lambda: channel.has_news() or (sending and channel.credit > 0), deadline())):  # noqa: B023
                 core.break_off("the sandbox did not answer a file call in time, and was ended")
-    except BaseException:
+    except BaseException as error:
         channel.abandon()
+        if name == "write" and not isinstance(error, GeneratorExit):
+            yield Until(channel.over, time.monotonic() + GRACE)  # Closing next would strand the draft.
         raise
     if not channel.ending:
         raise core.failure()
@@ -122,16 +127,16 @@ def call(
 
 
 def _gather(core: Core, name: str, path: str, most: int, **options: bool) -> Steps[bytes]:
-    held = bytearray()
+    held = io.BytesIO()  # It hands over its content without a copy.
 
     def hold(data: bytes) -> None:
-        if len(held) + len(data) > most:
+        if held.tell() + len(data) > most:
             advice = "use files.download()" if name == "read" else "list a smaller folder"
             raise file_error(errno.EFBIG, path, f"More than {format_size(most)} to hold in memory; {advice}")
-        held.extend(data)
+        held.write(data)
 
     yield from call(core, name, path, feed=None, sink=hold, sink_blocks=False, **options)
-    return bytes(held)
+    return held.getvalue()
 
 
 def entries(core: Core, name: str, path: str, **options: bool) -> Steps[list[FileInfo]]:

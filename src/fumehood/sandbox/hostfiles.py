@@ -79,15 +79,19 @@ def make_link(path: str, target: str) -> None:
 
 
 @contextmanager
-def replacing(path: str, executable: bool) -> Iterator[IO[bytes]]:
+def replacing(path: str, mode: int) -> Iterator[IO[bytes]]:
     """The old file stays until the new one is whole. A link in its place is replaced, not followed."""
     draft = f".fumehood-{os.urandom(6).hex()}"
     with parent_of(path, create=True) as (folder, name):
+        with suppress(FileNotFoundError):
+            old = os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode
+            if stat.S_ISDIR(old):
+                raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+            if not (stat.S_ISREG(old) or stat.S_ISLNK(old)):  # Root could replace a device.
+                raise OSError(errno.EINVAL, "Not a regular file")
         folder = os.dup(folder)
     try:
-        fd = os.open(
-            draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if executable else 0o666, dir_fd=folder
-        )
+        fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode & 0o777 | 0o600, dir_fd=folder)
         with open(fd, "wb") as file:
             yield file
         os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)

@@ -19,7 +19,10 @@ class Feed:
         self._more: Iterator[object] | None = None
         if isinstance(source, Data):
             self._held = _as_bytes(source)
-        elif read := getattr(source, "read", None):
+        elif isinstance(source, list | tuple):  # It cannot block, so its pieces need not go one by one.
+            self._held = memoryview(b"".join(map(_as_bytes, source)))
+        elif read := getattr(source, "read1", None) or getattr(source, "read", None):
+            # `read1` gives what a pipe has now, where `read` would wait for a whole window.
             self._more = iter(lambda: read(wire.WINDOW) or None, None)
         elif isinstance(source, Iterable) and not isinstance(source, dict):
             self._more = iter(source)
@@ -29,14 +32,19 @@ class Feed:
             )
 
     def push(self, channel: Channel) -> Steps[None]:
-        """Send as much as there is credit for, without waiting for more."""
+        """Send what there is credit for. A source of pieces makes way for output that has come meanwhile."""
         while not self.done and channel.credit > 0 and not channel.over():
             if self._held:
                 channel.write(bytes(piece := self._held[: wire.CHUNK]))
                 self.sent += len(piece)
                 self._held = self._held[len(piece) :]
+                if not self._held and not self._more:
+                    self.done = True
+                elif not self._held and channel.lanes:
+                    return
             elif self._more and (more := (yield Blocking(self._next))) is not _END:
                 self._held = _as_bytes(more)
+                yield Until(channel.over, 0)  # A slow source never runs out of credit, so nothing else looks.
             else:
                 self.done = True
 

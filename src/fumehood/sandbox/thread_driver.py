@@ -2,6 +2,9 @@
 
 One lock covers the link and every action between its yields. Of the threads that wait, one reads the stream
 for all, and the others sleep until it has. With a single thread there is no hop at all.
+
+Python raises KeyboardInterrupt as a call returns, which would lose the count of bytes just moved. It does not
+as an iterator returns, so the stream is read and written through `map`.
 """
 
 import select
@@ -9,9 +12,11 @@ import socket
 import threading
 import time
 from contextlib import suppress
+from types import CoroutineType
 from typing import Any, TypeVar
 
 from fumehood import clock
+from fumehood.errors import SandboxError
 from fumehood.sandbox.core import Core
 from fumehood.sandbox.steps import Background, Blocking, Notify, Steps, Until
 
@@ -19,15 +24,18 @@ T = TypeVar("T")
 _READ_SIZE = 1 << 18
 _SEND_PATIENCE = 30.0
 _LONGEST_SLEEP = 3600.0
+_QUIETLY = (int(socket.MSG_NOSIGNAL),)
+_TORN = "the caller was interrupted halfway through a message, so the sandbox was ended"
 
 
 class ThreadDriver:
     def __init__(self, core: Core) -> None:
         self._core, self._link, self._stream = core, core.link, core.instance.stream
         self._stream.setblocking(False)
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # It knows its owner.
         self._changed = threading.Condition(self._lock)
         self._reading = False
+        self._closed = False
         self._sleepers = 0
         self._buffer = memoryview(bytearray(_READ_SIZE))
         self._readable = select.poll()
@@ -52,25 +60,43 @@ class ThreadDriver:
                 self._flush()
 
     def close(self) -> None:
+        try:
+            self._core.check_process()
+        except SandboxError:
+            return  # A fork that leaves a `with` block. The sandbox is its parent's to close.
         self.run(self._core.close())
         with self._lock:
+            self._closed = True
             with suppress(OSError):
                 self._stream.shutdown(socket.SHUT_RDWR)
-            while self._reading:  # Its number must not be reused while a thread polls it.
-                self._sleep(None)
-            self._stream.close()
+            # Its number must not be reused while a thread polls it, so that thread closes it. We cannot
+            # wait for that: we may be a signal handler on the same thread.
+            if not self._reading:
+                self._stream.close()
 
     def _perform(self, step: Until | Notify | Blocking | Background) -> Any:
         self._flush()
-        self._lock.release()
         try:
+            self._lock.release()
             if isinstance(step, Notify):
-                return step.callback(step.text)
+                if isinstance(called := step.callback(step.text), CoroutineType):
+                    called.close()
+                    raise TypeError("an async listener needs AsyncSandbox")
+                return None
             if isinstance(step, Background):
                 return clock.detach(lambda: self.run(step.steps))
             return step[0]()
         finally:
+            self._relock()
+
+    def _relock(self) -> None:
+        """Our callers count on the lock, so Ctrl-C during the wait for it is raised once we have it."""
+        try:
             self._lock.acquire()
+        except BaseException:
+            if not self._lock._is_owned():  # type: ignore[attr-defined]
+                self._relock()
+            raise
 
     def _until(self, ready: Any, deadline: float | None) -> bool:
         self._flush()
@@ -93,20 +119,31 @@ class ThreadDriver:
 
     def _read(self, patience: float | None) -> None:
         self._reading = True
-        self._lock.release()
         try:
+            self._lock.release()
             events = self._readable.poll(None if patience is None else patience * 1000)
         finally:
-            self._lock.acquire()
-            self._reading = False
-            if self._sleepers:
-                self._changed.notify_all()
-        if events:
             try:
-                count = self._stream.recv_into(self._buffer)
+                self._relock()
+            finally:
+                self._reading = False
+                if self._sleepers:
+                    self._changed.notify_all()
+        if self._closed:
+            self._stream.close()
+        elif events:
+            counts: list[int] = []
+            try:
+                counts.extend(map(self._stream.recv_into, (self._buffer,)))
             except ConnectionError:
-                count = 0
-            self._link.receive(bytes(self._buffer[:count]))
+                counts.append(0)
+            finally:
+                try:
+                    for count in counts:
+                        self._link.receive(bytes(self._buffer[:count]))
+                except BaseException:
+                    self._core.break_off(_TORN)
+                    raise
             if self._link.failure:
                 self._core.instance.kill()
 
@@ -115,7 +152,8 @@ class ThreadDriver:
         outgoing, give_up = self._link.outgoing, None
         while outgoing and not self._link.failure:
             try:
-                del outgoing[: self._stream.send(outgoing, socket.MSG_NOSIGNAL)]
+                for count in map(self._stream.send, (outgoing,), _QUIETLY):
+                    del outgoing[:count]
             except BlockingIOError:
                 give_up = give_up or time.monotonic() + _SEND_PATIENCE
                 writable = select.poll()

@@ -1,17 +1,19 @@
 """Copy a file or a folder between the host and a sandbox, a piece at a time.
 
 Links inside a folder are copied as links, and never followed. What cannot be copied safely is left out, and
-its name is returned: devices, sockets and FIFOs; what `files.deny` matches; and on the way out, a link that
-could lead out of the copy.
+its name is returned: devices, sockets and FIFOs; what `files.deny` matches; fumehood's state folder; and on
+the way out, a link that could lead out of the copy.
 """
 
 import errno
 import os
 import stat
+from contextlib import ExitStack
 from functools import partial
 
 from fumehood.errors import FileError, file_error
 from fumehood.gate import Action
+from fumehood.hostpaths import within
 from fumehood.policy import format_size
 from fumehood.policy.paths import denying
 from fumehood.sandbox import hostfiles
@@ -21,20 +23,27 @@ from fumehood.sandbox.files import call, describe, entries, inside
 from fumehood.sandbox.results import FileInfo
 from fumehood.sandbox.sources import Feed
 from fumehood.sandbox.steps import Blocking, Steps
+from fumehood.state import state_path
 
 
 def upload(core: Core, source: PathLike, destination: PathLike | None) -> Steps[list[str]]:
-    outer = os.path.abspath(os.path.expanduser(c_text(source, "the source")))
+    outer = _on_host(c_text(source, "the source"))
     inner = os.path.basename(outer) if destination is None else c_text(destination, "the destination")
     copy = _Copy(core, inner, outer)
-    return copy.act("files.upload", {"path": inner, "from": outer}, copy.upload())
+    return copy.act("files.upload", {"path": inner, "from": outer}, copy.upload(os.path.basename(outer)))
 
 
 def download(core: Core, source: PathLike, destination: PathLike) -> Steps[list[str]]:
     inner = c_text(source, "the source")
-    outer = os.path.abspath(os.path.expanduser(c_text(destination, "the destination")))
+    outer = _on_host(named := c_text(destination, "the destination"))
     copy = _Copy(core, inner, outer)
-    return copy.act("files.download", {"path": inner, "to": outer}, copy.download())
+    return copy.act("files.download", {"path": inner, "to": outer}, copy.download(named.endswith("/")))
+
+
+def _on_host(path: str) -> str:
+    if not path:
+        raise ValueError("the host's path is empty; use '.' for the current folder")
+    return os.path.abspath(os.path.expanduser(path))
 
 
 class _Copy:
@@ -42,28 +51,30 @@ class _Copy:
         self._core, self._inner, self._outer = core, inner, outer
         self._left_out: list[str] = []
         self._bytes = 0
+        self._state = os.path.realpath(state_path())
 
     def act(self, name: str, what: dict[str, object], work: Steps[None]) -> Steps[list[str]]:
         def resolved() -> Steps[list[str]]:
             try:
                 self._outer = hostfiles.resolve(self._outer, self._core.plan)
-                if self._denied(self._outer):
-                    raise OSError(errno.EACCES, "It matches files.deny", self._outer)
+                self._refuse_if_denied()
                 yield from work
             except OSError as error:
                 if isinstance(error, FileError):
                     raise
-                raise file_error(error.errno or errno.EIO, self._outer, error.strerror) from error
+                path = error.filename if str(error.filename).startswith("/") else self._outer
+                raise file_error(error.errno or errno.EIO, path, error.strerror) from error
             return self._left_out
 
         action = Action(name, what, (inside(self._core, self._inner), self._outer))
         return self._core.act(action, resolved(), lambda _: {"ok": True, "bytes": self._bytes})
 
-    def upload(self) -> Steps[None]:
+    def upload(self, own_name: str) -> Steps[None]:
         mode, _ = yield Blocking(partial(hostfiles.describe, self._outer))
         if not stat.S_ISDIR(mode):
             if self._inner.endswith("/") or self._inner in ("", "."):
-                self._inner = os.path.join(self._inner, os.path.basename(self._outer))
+                self._inner = os.path.join(self._inner, own_name)
+                self._refuse_if_denied()
             yield from self._send_file(self._outer, self._inner, mode)
             return
         pending = [""]
@@ -71,7 +82,7 @@ class _Copy:
             name = pending.pop()
             outer, inner = _join(self._outer, name), _join(self._inner, name)
             mode, target = yield Blocking(partial(hostfiles.describe, outer))
-            if self._denied(outer) or self._denied(inside(self._core, inner)):
+            if self._denied(outer, inner):
                 self._left_out.append(name)
             elif stat.S_ISDIR(mode):
                 children = yield Blocking(partial(hostfiles.names_in, outer))
@@ -80,26 +91,30 @@ class _Copy:
                 yield from call(self._core, "folder", inner)
                 pending += (os.path.join(name, child) for child in reversed(children))
             elif stat.S_ISREG(mode):
-                yield from self._send_file(outer, inner, mode)
+                yield from self._send_file(outer, inner, mode, replace=True)
             elif target is not None:
                 yield from call(self._core, "link", inner, target=target)
             else:
                 self._left_out.append(name)
 
-    def download(self) -> Steps[None]:
+    def download(self, into_folder: bool) -> Steps[None]:
         top = yield from describe(self._core, self._inner, follow=True)
         if top.kind != "folder":
-            if os.path.isdir(self._outer):
+            if into_folder or os.path.isdir(self._outer):
                 self._outer = os.path.join(self._outer, os.path.basename(inside(self._core, self._inner)))
+                self._refuse_if_denied()
             yield from self._fetch_file(self._inner, self._outer, top)
             return
         listing = yield from entries(self._core, "list", self._inner, recursive=True)
         yield Blocking(partial(hostfiles.make_folder, self._outer))
+        parents = {os.path.dirname(entry.path) for entry in listing}
         for entry in listing:
             outer, inner = _join(self._outer, entry.path), _join(self._inner, entry.path)
-            if self._denied(outer) or self._denied(inside(self._core, inner)):
+            if self._denied(outer, inner):
                 self._left_out.append(entry.path)
             elif entry.kind == "folder":
+                if entry.path not in parents:  # It is empty, or it cannot be entered and this says so.
+                    yield from entries(self._core, "list", inner, recursive=False)
                 yield Blocking(partial(hostfiles.make_folder, outer))
             elif entry.kind == "file":
                 yield from self._fetch_file(inner, outer, entry)
@@ -108,9 +123,10 @@ class _Copy:
             else:
                 self._left_out.append(entry.path)
 
-    def _send_file(self, outer: str, inner: str, mode: int) -> Steps[None]:
+    def _send_file(self, outer: str, inner: str, mode: int, replace: bool = False) -> Steps[None]:
         with (yield Blocking(partial(hostfiles.open_to_read, outer))) as file:
-            yield from call(self._core, "write", inner, feed=(feed := Feed(file)), mode=mode & 0o777)
+            feed = Feed(file)
+            yield from call(self._core, "write", inner, feed=feed, mode=mode & 0o777, replace=replace)
         self._bytes += feed.sent
 
     def _fetch_file(self, inner: str, outer: str, entry: FileInfo) -> Steps[None]:
@@ -123,11 +139,22 @@ class _Copy:
                 raise file_error(errno.EFBIG, inner, f"The download passes limits.disk ({format_size(most)})")
             file.write(data)
 
-        with hostfiles.replacing(outer, executable=bool(entry.mode & 0o100)) as file:
+        with ExitStack() as draft:
+            file = draft.enter_context(hostfiles.replacing(outer, entry.mode))
             yield from call(self._core, "read", inner, sink=store, sink_blocks=True)
+            yield Blocking(draft.pop_all().close)  # Replacing a file can wait for the disk.
 
-    def _denied(self, path: str) -> bool:
-        return denying(self._core.policy.files, path, self._core.workspace) is not None
+    def _denied(self, outer: str, inner: str) -> bool:
+        files, workspace = self._core.policy.files, self._core.workspace
+        return within(outer, self._state) or any(
+            denying(files, path, workspace) for path in (outer, inside(self._core, inner))
+        )
+
+    def _refuse_if_denied(self) -> None:
+        if within(self._outer, self._state):
+            raise OSError(errno.EACCES, "It is in fumehood's state folder", self._outer)
+        if self._denied(self._outer, self._inner):
+            raise OSError(errno.EACCES, "It matches files.deny", self._outer)
 
 
 def _join(folder: str, name: str) -> str:
