@@ -11,7 +11,7 @@ demo: .venv/.demo
 	@$(BIN)/python examples/demo.py
 
 test: .venv/.dev
-	@scripts/install-packages git:git || echo 'The tests that need them will be skipped.'
+	@scripts/install-packages git:git || echo 'The tests that need git will be skipped.'
 	@$(COMPILE)
 	$(BIN)/python -m pytest
 	@# Root's sandboxes and an ordinary user's are made differently, so root tests both.
