@@ -135,7 +135,8 @@ class Notebook:
             _await_deaths(set(self.guest.marks.bearers(cell.mark)) - {self.pid})
         for outlet in self._outlets:
             outlet.release()
-        self.replies.resume()
+        if cell.on_credit:
+            self.replies.resume()
         cell.end(exit_code=exit_code, limit=cell.limit, state_lost=self._state_lost)
         self._state_lost = False
         self.advance()

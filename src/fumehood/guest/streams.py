@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import fcntl
-import json
 import os
 import select
 import termios
 
 from fumehood import wire
+from fumehood.wire import values
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 
     from fumehood.guest.loop import Loop
     from fumehood.guest.supervisor import Supervisor
-
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class Job:
@@ -57,7 +55,7 @@ class Job:
 
     def end(self, **outcome: object) -> None:
         if self.guest.jobs.pop(self.channel, None):
-            self.guest.outgoing += wire.frame(self.channel, wire.END, _encode(outcome).encode())
+            self.guest.outgoing += wire.frame(self.channel, wire.END, values.line(outcome))
 
 
 class Outlet:
@@ -83,8 +81,9 @@ class Outlet:
             waiting = 4 * wire.CHUNK if self.lane == wire.STDOUT and os.isatty(self.fd) else self._waiting()
             while waiting > 0 and (count := self._read(min(waiting, wire.CHUNK))):
                 waiting -= count
+        if self.job and self.job.on_credit:  # It may have paused us.
+            self.resume()
         self.job = None
-        self.resume()
 
     def close(self) -> None:
         if self.fd >= 0:

@@ -70,7 +70,7 @@ class Supervisor:
     def _dispatch(self, data: bytes) -> None:
         for channel, kind, body in self._parser.feed(data):
             if kind == wire.OPEN:
-                request = _decode(body.decode())[0]
+                request = _decode(body.decode("utf-8", "surrogatepass"))[0]
                 self.jobs[channel] = _JOBS[request["job"]](self, channel, request)
                 self.jobs[channel].start()
             elif not (job := self.jobs.get(channel)):

@@ -20,7 +20,6 @@ from fumehood.wire import values
 
 _RECORDED_CODE = 2000
 _LEAST_REPLY_ROOM = 1 << 20
-_Reply = tuple[Any, tuple[str, str, str] | None, list[tuple[str, str, Any, str]], bool, float]
 _INTERRUPTING = ("time", "cpu", "output")
 _STOPPED_BY = {
     "time": "TimeoutError",
@@ -28,6 +27,17 @@ _STOPPED_BY = {
     "output": "OutputLimitError",
     "memory": "MemoryError",
 }
+
+
+class _Reply(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
+    value: Any
+    failure: tuple[str, str, str] | None
+    outputs: list[tuple[str, str, Any, str]]
+    cut: bool
+    cpu_time: float
+
+
+_UNANSWERED = _Reply(None, None, [], False, 0.0)
 
 
 def run_code(
@@ -59,37 +69,34 @@ def run_code(
 def _cell(
     core: Core, feed: Feed, seconds: float | None, room: int, listeners: tuple[Listener, Listener]
 ) -> Steps[Result]:
+    earlier = core.cells
+    ahead = [cell for cell in earlier if not cell.over()]
     execution = Execution(core, {"job": "cell", "fresh": core.interpreter_is_suspect}, seconds, listeners)
-    execution.reply_room, core.interpreter_is_suspect = room, False
-    earlier, core.last_cell = core.last_cell, execution.channel
-    if earlier and not earlier.over():  # Cells take turns, and a cell's time starts with its own.
-        try:
-            yield Until(earlier.over)
-        except BaseException:
-            execution.channel.abandon()
-            if core.last_cell is execution.channel:
-                core.last_cell = earlier
-            raise
-        execution.start_clock()
-    yield from execution.run(feed, close_input=False)
+    try:
+        execution.reply_room, core.interpreter_is_suspect = room, False
+        core.cells = [*ahead, execution.channel]
+        if ahead:  # Cells take turns, and a cell's time starts with its own.
+            yield Until(lambda: all(cell.over() for cell in ahead))
+            execution.start_clock()
+        yield from execution.run(feed, close_input=False)
+    except BaseException:
+        execution.channel.abandon()
+        raise
     # A cell that was cancelled had no result in which to say that it took the state with it.
-    result = _result(core, execution, bool(earlier and earlier.ending and earlier.ending.state_lost))
-    if result.state_lost and core.last_cell is execution.channel:
-        core.last_cell = None
-    return result
+    return _result(core, execution, any(c.abandoned and c.ending and c.ending.state_lost for c in earlier))
 
 
 def _result(core: Core, execution: Execution, lost_earlier: bool) -> Result:
-    line, value, failure, outputs, cut, cpu_time = execution.captured[wire.REPLY], None, None, [], False, 0.0
+    line = execution.captured[wire.REPLY]
     answered = line.endswith(b"\n")
-    if answered:
-        try:
-            value, failure, outputs, cut, cpu_time = msgspec.convert(values.unpack(bytes(line)), _Reply)
-        except (ValueError, msgspec.ValidationError):
-            core.interpreter_is_suspect = True
-            raise SandboxError(
-                "the cell's interpreter sent a malformed reply; the next cell gets a new one"
-            ) from None
+    try:
+        reply = msgspec.convert(values.unpack(line), _Reply) if answered else _UNANSWERED
+    except (ValueError, msgspec.ValidationError):
+        core.interpreter_is_suspect = True
+        raise SandboxError(
+            "the cell's interpreter sent a malformed reply; the next cell gets a new one"
+        ) from None
+    failure = reply.failure
     ending = execution.conclude(f"{failure[0]}: {failure[1][-500:]}" if failure else "")
     error, limit = failure and CellError(*failure), execution.limit
     stopped = error.name == "KeyboardInterrupt" if error else limit in _INTERRUPTING
@@ -104,13 +111,13 @@ def _result(core: Core, execution: Execution, lost_earlier: bool) -> Result:
         exit_code=ending.exit_code or int(error is not None),
         stdout_bytes=bytes(execution.captured[wire.STDOUT]),
         stderr_bytes=bytes(execution.captured[wire.STDERR]),
-        value=value,
+        value=reply.value,
         error=error,
-        outputs=[Output(*output) for output in outputs],
-        truncated=execution.truncated or cut,
+        outputs=[Output(*output) for output in reply.outputs] if reply.outputs else [],
+        truncated=execution.truncated or reply.cut,
         state_lost=ending.state_lost or lost_earlier,
-        limit=limit or ("output" if cut else None),
-        usage=Usage(time.monotonic() - execution.started, cpu_time),
+        limit=limit or ("output" if reply.cut else None),
+        usage=Usage(time.monotonic() - execution.started, reply.cpu_time),
     )
 
 

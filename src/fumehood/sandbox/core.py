@@ -46,7 +46,7 @@ class Core:
         self.link = Link()
         self.started = False
         self.expires: float | None = None
-        self.last_cell: Channel | None = None
+        self.cells: list[Channel] = []
         self.interpreter_is_suspect = False
         self._named_workspace = None if workspace is None else _absolute(workspace)
         self.workspace = self._named_workspace or HOME

@@ -73,8 +73,8 @@ class Execution:
         self._hits = core.instance.limits_hit()
         self._alone_as = None if link.channels else link.opened + 1
         request["time"], request["cpu_time"] = seconds, limits.cpu_time
-        self.channel = link.open(request, window)
         self.start_clock()
+        self.channel = link.open(request, window)
 
     def start_clock(self) -> None:
         self.started = time.monotonic()
@@ -174,7 +174,8 @@ class Execution:
         return ending
 
     def _symptom(self, exit_code: int, error: str) -> str | None:
-        complaint = self.captured[wire.STDERR][-2000:] + error.encode(errors="replace")
+        unread = self.channel.lanes.get(wire.STDERR, b"")
+        complaint = (self.captured[wire.STDERR][-2000:] + unread)[-2000:] + error.encode(errors="replace")
         if exit_code == 128 + signal.SIGXFSZ:
             complaint += b"File too large"
         for limit, key, phrases in _SYMPTOMS:

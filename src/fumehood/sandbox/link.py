@@ -4,12 +4,12 @@ A guest can make us hold a window and an overdraft for each channel that we open
 of the protocol fails the link for good.
 """
 
-import json
 from typing import Annotated, Literal
 
 import msgspec
 
 from fumehood import wire
+from fumehood.wire import values
 
 
 class Ending(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -22,7 +22,14 @@ class Ending(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 _decode_ending = msgspec.json.Decoder(Ending).decode
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode  # It spells any file name.
+_encode = msgspec.json.Encoder().encode
+
+
+def _spell(request: dict[str, object]) -> bytes:
+    try:
+        return _encode(request)
+    except UnicodeEncodeError:  # A lone surrogate, as in a file name that is not UTF-8.
+        return values.line(request)
 
 
 class Channel:
@@ -30,7 +37,7 @@ class Channel:
         self._link, self._number = link, number
         self._allowance = window + wire.OVERDRAFT
         self._owed = 0
-        self._abandoned = False
+        self.abandoned = False
         self.lanes: dict[int, bytearray] = {}
         self.credit = wire.WINDOW
         self.ending: Ending | None = None
@@ -61,18 +68,18 @@ class Channel:
         self._send(wire.EOF, b"")
 
     def control(self, **order: object) -> None:
-        self._send(wire.CONTROL, _encode(order).encode())
+        self._send(wire.CONTROL, _encode(order))
 
     def stop(self) -> None:
         self.control(stop=True)
 
     def abandon(self) -> None:
         """Stop the action, and drop whatever else it sends."""
-        if not self.ending:
+        if not self.ending and not self.abandoned:
             self.stop()
             self._send(wire.CREDIT, wire.AMOUNT.pack(wire.WINDOW))  # An interrupted cell has a reply to give.
             self._allowance += wire.WINDOW
-        self._abandoned = True
+        self.abandoned = True
         self.lanes.clear()
 
     def _send(self, kind: int, body: bytes) -> None:
@@ -86,7 +93,7 @@ class Channel:
                 raise wire.ProtocolError("more data than it had credit for")
             if kind in self.lanes:
                 self.lanes[kind] += body
-            elif not self._abandoned:
+            elif not self.abandoned:
                 self.lanes[kind] = bytearray(body)
         elif kind == wire.END:
             self.ending = _decode_ending(body)
@@ -105,7 +112,7 @@ class Link:
         self._parser = wire.Parser()
 
     def open(self, request: dict[str, object], window: int = wire.WINDOW) -> Channel:
-        body = _encode(request if window == wire.WINDOW else request | {"window": window}).encode()
+        body = _spell(request if window == wire.WINDOW else request | {"window": window})
         if len(body) > wire.MAX_BODY:
             raise ValueError(
                 f"the command and its environment take {len(body)} bytes; pass such data as stdin"

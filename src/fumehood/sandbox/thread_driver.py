@@ -3,7 +3,7 @@
 One lock covers the link and every action between its yields. Of the threads that wait, one reads the stream
 for all, and the others sleep until it has. With a single thread there is no hop at all.
 
-Python raises KeyboardInterrupt as a call returns, which would lose the count of bytes just moved. It does not
+Python raises KeyboardInterrupt as a call returns, which would lose track of the bytes just moved. It does not
 as an iterator returns, so the stream is read and written through `map`.
 """
 
@@ -21,7 +21,7 @@ from fumehood.sandbox.core import Core
 from fumehood.sandbox.steps import Background, Blocking, Notify, Steps, Until
 
 T = TypeVar("T")
-_READ_SIZE = 1 << 18
+_READ_SIZE = (120 << 10,)  # Below the size that malloc would map afresh each time.
 _SEND_PATIENCE = 30.0
 _LONGEST_SLEEP = 3600.0
 _QUIETLY = (int(socket.MSG_NOSIGNAL),)
@@ -37,7 +37,6 @@ class ThreadDriver:
         self._reading = False
         self._closed = False
         self._sleepers = 0
-        self._buffer = memoryview(bytearray(_READ_SIZE))
         self._readable = select.poll()
         self._readable.register(self._stream, select.POLLIN)
 
@@ -132,15 +131,15 @@ class ThreadDriver:
         if self._closed:
             self._stream.close()
         elif events:
-            counts: list[int] = []
+            pieces: list[bytes] = []
             try:
-                counts.extend(map(self._stream.recv_into, (self._buffer,)))
+                pieces.extend(map(self._stream.recv, _READ_SIZE))
             except ConnectionError:
-                counts.append(0)
+                pieces.append(b"")
             finally:
                 try:
-                    for count in counts:
-                        self._link.receive(bytes(self._buffer[:count]))
+                    for piece in pieces:
+                        self._link.receive(piece)
                 except BaseException:
                     self._core.break_off(_TORN)
                     raise

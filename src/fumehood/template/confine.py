@@ -22,15 +22,19 @@ USER_ID = 1000
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 0x1
 
 
+def enter_empty_namespaces() -> None:
+    """These need no plan, so the template enters them before each fork, and leaves them to that child."""
+    calls.unshare(calls.CLONE_NEWNET | calls.CLONE_NEWIPC | calls.CLONE_NEWUTS)
+    _socket.sethostname("fumehood")
+    raise_loopback()
+
+
 def confine(
     channel: _socket.socket, filters: dict[str, bytes], landlock_abi: int
 ) -> tuple[dict[str, Any], list[int]]:
     """Returns the plan, and for the caller a pidfd and descriptors of the scratch space and of /proc."""
     close_descriptors(keep=channel.fileno())
-    # These need no plan, so they overlap with the caller's making of cgroups.
-    calls.unshare(calls.CLONE_NEWNS | calls.CLONE_NEWNET | calls.CLONE_NEWIPC | calls.CLONE_NEWUTS)
-    _socket.sethostname("fumehood")
-    raise_loopback()
+    calls.unshare(calls.CLONE_NEWNS)
     plan, fds = messages.receive(channel)
     join_cgroups(fds[len(plan["grants"]) :])  # Before the scratch space, whose pages they count.
     sysctls = os.open("/proc/sys/user", os.O_PATH)  # Before /proc/sys turns read-only.

@@ -9,6 +9,7 @@ import _socket
 import gc
 import marshal
 import os
+import select
 import sys
 
 from fumehood.guest import supervisor
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from typing import Any, NoReturn
 
 SERVER_FD = 4
+_LULL = 0.02
 
 
 def main() -> NoReturn:
@@ -48,8 +50,10 @@ def main() -> NoReturn:
         messages.fail(caller, step, error)
     try:
         while True:
+            # A lull is the time to make the next network namespace, which is the dearest single step.
+            prepared = not select.select([SERVER_FD], [], [], _LULL)[0] and _try_namespaces()
             _, (fd,) = messages.receive(caller)
-            _fork(caller, fd, own_namespace, settings)
+            _fork(caller, fd, own_namespace, prepared, settings)
     finally:
         os._exit(0)
 
@@ -79,9 +83,21 @@ def _prepare_cells() -> None:
     kernel.rehearse()
 
 
-def _fork(caller: _socket.socket, fd: int, own_namespace: int, settings: dict[str, Any]) -> None:
+def _try_namespaces() -> bool:
+    try:
+        confine.enter_empty_namespaces()
+    except OSError:
+        return False  # The fork tries again, and has someone to tell.
+    return True
+
+
+def _fork(
+    caller: _socket.socket, fd: int, own_namespace: int, prepared: bool, settings: dict[str, Any]
+) -> None:
     channel = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM, 0, fd)
     try:
+        if not prepared:
+            confine.enter_empty_namespaces()
         calls.unshare(calls.CLONE_NEWPID)
         if os.fork() == 0:
             caller.detach()

@@ -9,6 +9,7 @@ from __future__ import annotations
 import binascii
 import json
 import sys
+from _json import encode_basestring, make_encoder
 from collections import Counter
 
 TYPE_CHECKING = False
@@ -114,18 +115,18 @@ def _build(tagged: dict[str, Any]) -> Any:
     return _BUILDERS[tag](content)
 
 
-# Not ASCII: its escapes would join two lone surrogates into one character.
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False, ensure_ascii=False).encode
-_decode = json.JSONDecoder(object_hook=_build).decode
+# Made once, where `json.dumps` makes one a call. Not ASCII: its escapes would join two lone surrogates.
+_encode = make_encoder(None, repr, encode_basestring, None, ":", ",", False, False, True)
+_decode = json.JSONDecoder(object_hook=_build).raw_decode
 
 
 def line(packed: Any) -> bytes:
-    return _encode(packed).encode("utf-8", "surrogatepass") + b"\n"
+    return "".join(_encode(packed, 0)).encode("utf-8", "surrogatepass") + b"\n"
 
 
-def unpack(text: bytes) -> Any:
+def unpack(text: bytes | bytearray) -> Any:
     """Raises ValueError, and nothing else, whatever the text."""
     try:
-        return _decode(text.decode("utf-8", "surrogatepass"))
+        return _decode(text.decode("utf-8", "surrogatepass"))[0]
     except (TypeError, LookupError, ArithmeticError, RecursionError) as error:
         raise ValueError(f"malformed value: {type(error).__name__}") from None
