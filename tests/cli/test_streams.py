@@ -22,6 +22,11 @@ def test_arguments_arrive_as_typed(shell):
     assert done.stdout == b"--json|--||$HOME *|\xff|\xc3\xa9|"
 
 
+def test_merged_streams_keep_their_order(shell):
+    done = shell("fumehood run -- bash -c 'for n in {1..50}; do echo out; echo err >&2; done' 2>&1")
+    assert done.stdout == "out\nerr\n" * 50
+
+
 def test_a_dialogue_is_not_buffered(start):
     server = start(*RUN, "cat", bufsize=0)
     for request in (b'{"id":1}\n', b"no newline", b"\xc3"):

@@ -84,7 +84,7 @@ def test_keys_control_the_jobs_inside(bash):
     assert bash.process.wait() == 0
 
 
-@pytest.mark.parametrize("redirection", ["", "< /dev/null", "2> /dev/null"])
+@pytest.mark.parametrize("redirection", ["", "< /dev/null", "2> /dev/null", ">&2", "> >(cat)"])
 def test_ctrl_c_ends_a_plain_command(terminal, redirection):
     session = terminal(f"exec fumehood run -- bash -c 'echo up; exec sleep 300' {redirection}")
     session.expect("up\r\n")
@@ -139,7 +139,7 @@ def test_the_terminals_description_is_there(terminal):
 
 @pytest.mark.parametrize(
     ("redirection", "inside"),
-    [("", "012"), ("| cat", ""), ("< /dev/null", ""), ("2> log", ""), ("&> log", "")],
+    [("", "012"), ("| cat", "02"), ("< /dev/null", "12"), ("2> log", "01"), ("&> log", "0")],
 )
 def test_which_streams_are_terminals_inside(terminal, redirection, inside):
     assert terminal(f"fumehood run -- {WHICH} {redirection}").process.wait() == 0
@@ -172,3 +172,9 @@ def test_a_job_brought_to_the_foreground_still_has_its_input(terminal):
     session.answer("for the shell\rping!\r", "pong!")
     session.type("\x04")
     assert session.process.wait() == 0
+
+
+def test_stderr_reaches_the_terminal_once_translated_while_stdout_is_exact(terminal):
+    session = terminal("fumehood run -- bash -c 'echo out; echo err >&2' > log")
+    assert session.expect("\n") == "err\r"
+    assert (session.process.wait(), Path("log").read_bytes()) == (0, b"out\n")

@@ -15,7 +15,10 @@ class Instance(Protocol):
         """Speaks `fumehood.wire` with the guest. It is the caller's to close."""
 
     def limits_hit(self) -> dict[str, int]:
-        """How often each limit has struck so far, by its name in `Result.limit`. Asked twice an action."""
+        """How often each limit has struck so far, by its name in `Result.limit`. Asked twice an action.
+
+        Only a limit whose every strike is counted may be listed as 0.
+        """
 
     def kill(self) -> None:
         """Start the end of every process in it, without waiting."""

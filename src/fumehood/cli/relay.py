@@ -44,8 +44,9 @@ class Relay:
 
     def __init__(self, box: Sandbox, command: list[str], *, passing_output: bool) -> None:
         self._box, self._command, self._passing_output = box, command, passing_output
-        self._at_terminal = passing_output and all(map(os.isatty, (0, 1, 2))) and _in_foreground()
-        self._keyboard = _Keyboard(self._at_terminal)
+        self._terminals = list(filter(os.isatty, (0, 1, 2))) if passing_output and _in_foreground() else []
+        # In a pipeline, the other programs need the terminal as it is.
+        self._keyboard = _Keyboard(self._terminals[:2] == [0, 1])
         self._writing = False
         self._last_signal, self._came_too_late = 0, False
 
@@ -66,11 +67,19 @@ class Relay:
             self._keyboard.give_back(for_good=True)
 
     def _spawn(self) -> Process:
-        if not self._at_terminal:
-            return self._box.spawn(self._command)
+        merged = self._passing_output and os.path.sameopenfile(1, 2)  # One pipe keeps their order.
+        if not self._terminals:
+            return self._box._spawn_wired(self._command, False, None, merged=merged)
         known = {**os.environ, **environment(self._box.policy, os.environ)}
         variables = {name: known[name] for name in _TERMINAL_VARIABLES if name in known}
-        return self._box.spawn(self._command, pty=_size(), env=variables)
+        if 0 not in self._terminals:  # No key would reach a pager.
+            variables["PAGER"] = "cat"
+        piped = [fd for fd in (0, 1, 2) if fd not in self._terminals]
+        return self._box._spawn_wired(self._command, self._size(), variables, piped=piped, merged=merged)
+
+    def _size(self) -> tuple[int, int]:
+        columns, rows = os.get_terminal_size(self._terminals[-1])
+        return rows, columns
 
     def _pass_input(self) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTTIN])
@@ -97,7 +106,7 @@ class Relay:
             except OSError as error:
                 if error.errno == EPIPE:
                     self._process._hang_up(lane)  # So that the command meets the broken pipe itself.
-                elif not (error.errno == EIO and self._at_terminal):  # It has hung up, and SIGHUP says so.
+                elif error.errno != EIO or fd not in self._terminals:  # Else it hung up, and SIGHUP says so.
                     problem = f"cannot pass on the command's {chunk.source}: {error.strerror}"
                     raise SandboxError(problem) from None
             finally:
@@ -115,9 +124,9 @@ class Relay:
             signal.setitimer(signal.ITIMER_REAL, _LAST_WORDS, _LAST_WORDS)
         if number == signal.SIGTSTP:
             self._suspend()
-        elif number in (signal.SIGCONT, signal.SIGWINCH) and self._at_terminal:
+        elif number in (signal.SIGCONT, signal.SIGWINCH) and self._terminals:
             self._keyboard.take()
-            self._process.resize(*_size())
+            self._process.resize(*self._size())
         elif number in _CAUGHT:
             self._process.signal(number)
 
@@ -182,8 +191,3 @@ def _in_foreground() -> bool:
         return os.tcgetpgrp(0) == os.getpgrp()
     except OSError:
         return True  # It is not our controlling terminal, so job control does not apply.
-
-
-def _size() -> tuple[int, int]:
-    columns, rows = os.get_terminal_size(1)
-    return rows, columns

@@ -36,7 +36,8 @@ class Command(TimedJob):
             self._refuse(126, f"cannot enter {error.filename}", error)
             return
         try:
-            actions = self._open_terminal(theirs) if request.get("terminal") else self._open_pipes(theirs)
+            actions = self._open_terminal(theirs) if request.get("terminal") else []
+            actions += self._open_pipes(theirs)
             self.mark = self.guest.marks.give()
             self.pid = _spawn(self._argv(), self.guest.environment | request.get("env", {}), actions)
         except OSError as error:
@@ -57,7 +58,7 @@ class Command(TimedJob):
         if data:
             self.inlet.write(data)
             self.mid_line = data[-1] not in b"\r\n"
-        elif self.request.get("terminal"):
+        elif not self._is_piped(0):
             self.inlet.write(_END_OF_INPUT * (1 + self.mid_line))  # Within a line, the first only sends it.
             self.mid_line = False
         else:
@@ -91,14 +92,20 @@ class Command(TimedJob):
             return ["/bin/bash" if os.access("/bin/bash", os.X_OK) else "/bin/sh", "-c", "--", command]
         return list(command)
 
+    def _is_piped(self, number: int) -> bool:
+        return not self.request.get("terminal") or number in self.request.get("piped", ())
+
     def _open_pipes(self, theirs: list[int]) -> list[tuple[Any, ...]]:
         actions = []
         for number, lane in ((1, wire.STDOUT), (2, wire.STDERR)):
-            ours, fd = os.pipe()
-            theirs.append(fd)
-            self.outlets += (Outlet(self.guest.loop, ours, lane, self),)
-            actions.append((os.POSIX_SPAWN_DUP2, fd, number))
-        if self.request.get("stdin"):
+            if number == 2 and self.request.get("merged"):
+                actions.append((os.POSIX_SPAWN_DUP2, 1, 2))
+            elif self._is_piped(number):
+                ours, fd = os.pipe()
+                theirs.append(fd)
+                self.outlets += (Outlet(self.guest.loop, ours, lane, self),)
+                actions.append((os.POSIX_SPAWN_DUP2, fd, number))
+        if self.request.get("stdin") and self._is_piped(0):
             fd, ours = os.pipe()
             theirs.append(fd)
             self.inlet = Inlet(self.guest.loop, ours, self.used)
@@ -108,8 +115,15 @@ class Command(TimedJob):
     def _open_terminal(self, theirs: list[int]) -> list[tuple[Any, ...]]:
         ours, fd = os.openpty()
         theirs.append(fd)
-        self.outlets = (Outlet(self.guest.loop, ours, wire.STDOUT, self),)
-        self.inlet = Inlet(self.guest.loop, os.dup(ours), self.used)
+        lane = wire.STDERR if self._is_piped(1) else wire.STDOUT
+        self.outlets = (Outlet(self.guest.loop, ours, lane, self),)
+        if not self._is_piped(0):
+            self.inlet = Inlet(self.guest.loop, os.dup(ours), self.used)
+        if self._is_piped(0) or self._is_piped(1):  # The caller's terminal still echoes and ends lines.
+            modes = termios.tcgetattr(fd)
+            modes[1] &= ~termios.OPOST
+            modes[3] &= ~termios.ECHO
+            termios.tcsetattr(fd, termios.TCSANOW, modes)
         _resize(ours, self.request["terminal"])
         # Opened by name in the new session, it becomes the controlling terminal.
         opening = (os.POSIX_SPAWN_OPEN, 0, os.ttyname(fd), os.O_RDWR, 0)

@@ -22,6 +22,7 @@ import types
 from fumehood import wire
 from fumehood.guest import display
 from fumehood.guest.family import die_first
+from fumehood.guest.tracebacks import LONGEST_TEXT, describe
 from fumehood.linux import calls
 from fumehood.linux.signals import signal
 from fumehood.wire import values
@@ -35,10 +36,8 @@ if TYPE_CHECKING:
 
 _FLAGS = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 _CO_COROUTINE, _CO_FUTURE_ANNOTATIONS = 0x80, 0x1000000
-_OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + "/"
 _SIZED = frozenset((str, bytes, bytearray, list, tuple, dict, set))
 _RUNS_A_LOOP = frozenset(("run", "run_until_complete", "run_forever"))
-_LONGEST_TEXT = 1 << 15
 _REHEARSALS = 20
 _PRACTICE = "pass; 1 + len([])"
 """What runs, as cell 0, for a request with no code."""
@@ -154,7 +153,7 @@ class Kernel:
     def rehearse(self) -> None:
         """Run the code of a cell until CPython has specialised it, which would otherwise copy its pages."""
         for _ in range(_REHEARSALS):
-            self.answer(values.line([None, None, _LONGEST_TEXT]))
+            self.answer(values.line([None, None, LONGEST_TEXT]))
 
     def begin(self, stdout: int, stderr: int) -> None:
         """The descriptors are spare copies of 1 and 2."""
@@ -166,7 +165,7 @@ class Kernel:
         signal.signal(signal.SIGINT, self._interrupt)
 
     def answer(self, request: bytes) -> bytes:
-        started, value, error, room, too_large = _cpu_time(), None, None, _LONGEST_TEXT, False
+        started, value, error, room, too_large = _cpu_time(), None, None, LONGEST_TEXT, False
         try:
             self._in_cell = True
             code, inputs, room = values.unpack(request)
@@ -248,7 +247,7 @@ class Kernel:
     def _failed(self, raised: BaseException) -> list[str] | None:
         """`sys.exit` ends the cell and not the interpreter, but a fork of ours ends as a script would."""
         code = raised.code or 0 if isinstance(raised, SystemExit) else None
-        error = None if code == 0 else _describe(raised)
+        error = None if code == 0 else describe(raised)
         if os.getpid() != self._pid:
             if isinstance(code, int):
                 self._end_fork(code & 0xFF)
@@ -273,7 +272,7 @@ class Kernel:
             self._in_cell = False
         except BaseException as raised:
             self._in_cell = False
-            return _describe(raised)
+            return describe(raised)
         return None
 
     def _flush(self) -> None:
@@ -305,39 +304,6 @@ def _has_no_loop(parts: list[types.CodeType]) -> bool:
 def _cpu_time() -> float:
     children = resource.getrusage(resource.RUSAGE_CHILDREN)
     return time.process_time() + children.ru_utime + children.ru_stime
-
-
-def _describe(error: BaseException) -> list[str]:
-    """The traceback starts at the cell's own first line, and shows none of ours."""
-    frames = error.__traceback__
-    while frames and not frames.tb_frame.f_code.co_filename.startswith("<cell "):
-        frames = frames.tb_next
-    name = type(error).__name__[:200]
-    try:
-        if isinstance(error, SyntaxError) and not error.text and error.filename and error.lineno:
-            error.text = linecache.getline(error.filename, error.lineno) or None  # A tree has no lines.
-        report = traceback.TracebackException(type(error), error, frames)
-        _hide_our_frames(report)
-        text = "".join(report.format())
-    except BaseException:
-        text = f"{name}\n"
-    try:
-        message = str(error)
-    except BaseException:
-        message = "<its message cannot be printed>"
-    return [name, _shorten(message), _shorten(text)]
-
-
-def _hide_our_frames(report: traceback.TracebackException) -> None:
-    reports: list[Any] = [report]
-    for each in reports:
-        each.stack[:] = [frame for frame in each.stack if not frame.filename.startswith(_OUR_FOLDER)]
-        reports += filter(None, (each.__cause__, each.__context__, *(each.exceptions or ())))
-
-
-def _shorten(text: str) -> str:
-    half = _LONGEST_TEXT // 2
-    return text if len(text) <= _LONGEST_TEXT else f"{text[:half]}\n...\n{text[-half:]}"
 
 
 def _fit(reply: list[Any], room: int) -> bytes:

@@ -78,7 +78,7 @@ class Outlet:
         """Deliver what is there now, and wait for no more: a background process may hold the other end."""
         if self.fd >= 0:
             # A terminal does not count what is still on its way from the other end.
-            waiting = 4 * wire.CHUNK if self.lane == wire.STDOUT and os.isatty(self.fd) else self._waiting()
+            waiting = 4 * wire.CHUNK if os.isatty(self.fd) else self._waiting()
             while waiting > 0 and (count := self._read(min(waiting, wire.CHUNK))):
                 waiting -= count
         if self.job and self.job.on_credit:  # It may have paused us.

@@ -95,6 +95,12 @@ class Sandbox:
         steps = commands.spawn(self._core, command, pty, env, cwd, timeout, (on_stdout, on_stderr))
         return Process(self._driver.run(steps), self._driver)
 
+    def _spawn_wired(
+        self, command: Command, pty: bool | tuple[int, int], env: Environment, **wiring: object
+    ) -> "Process":
+        steps = commands.spawn(self._core, command, pty, env, None, None, (None, None), wiring)
+        return Process(self._driver.run(steps), self._driver)
+
     def close(self) -> None:
         """End every process in it, and discard its private files."""
         self._driver.close()

@@ -77,6 +77,7 @@ def _cell(
         core.cells = [*ahead, execution.channel]
         if ahead:  # Cells take turns, and a cell's time starts with its own.
             yield Until(lambda: all(cell.over() for cell in ahead))
+            core.cells = [cell for cell in core.cells if cell not in ahead]
             execution.start_clock()
         yield from execution.run(feed, close_input=False)
     except BaseException:

@@ -53,7 +53,9 @@ def spawn(
     cwd: PathLike | None,
     timeout: Timeout,
     listeners: tuple[Listener, Listener],
+    wiring: Mapping[str, object] | None = None,
 ) -> Steps["Spawned"]:
+    """In `wiring`, `piped` lists the streams that stay off the terminal, and `merged` is `2>&1`."""
     if not isinstance(pty, bool) and not (isinstance(pty, tuple | list) and len(pty) == 2):
         raise TypeError(f"pty must be True, False or (rows, columns), not {pty!r}")
     request, what = _request(command, {"TERM": "xterm-256color", **(env or {})} if pty else env, cwd)
@@ -61,7 +63,9 @@ def spawn(
     seconds = seconds_allowed(core, timeout)
     ticket = core.decide(Action("spawn", what))
     try:
-        execution = Execution(core, request, seconds, listeners, _UNREAD)
+        # A relay reads all the time, and a backlog would only delay what Ctrl-C is meant to stop.
+        window = wire.WINDOW if wiring else _UNREAD
+        execution = Execution(core, {**request, **(wiring or {})}, seconds, listeners, window)
     except ValueError as error:
         core.record_outcome("spawn", ticket, failed(error))
         raise

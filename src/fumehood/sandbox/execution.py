@@ -179,7 +179,8 @@ class Execution:
         if exit_code == 128 + signal.SIGXFSZ:
             complaint += b"File too large"
         for limit, key, phrases in _SYMPTOMS:
-            if getattr(self.core.policy.limits, key) and any(phrase in complaint for phrase in phrases):
+            possible = getattr(self.core.policy.limits, key) and self._hits.get(limit) != 0
+            if possible and any(phrase in complaint for phrase in phrases):
                 return limit
         return None
 

@@ -86,7 +86,8 @@ class NativeInstance:
                 limit = scratch_size(self._plan.limits)[1]
                 hits[limit] = hits.get(limit, 0) + self._times_full
             for watch in self._watches:
-                hits[watch.name] = hits.get(watch.name, 0) + watch.strikes
+                if watch.strikes:
+                    hits[watch.name] = hits.get(watch.name, 0) + watch.strikes
             self._hits = hits
             return hits
 
