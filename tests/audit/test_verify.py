@@ -110,7 +110,6 @@ def test_a_pruned_start(pruned, start, fill, files, audit, problems):
 
 
 def test_a_log_removed_from_beside_its_key(home, fill, problems):
-    assert problems() == []
     assert not home.exists()
     fill(1)
     shutil.rmtree(home / "audit")
@@ -238,6 +237,11 @@ def test_a_bad_checkpoint_is_an_error(token, tmp_path, audit):
     for bad in (token[:-1], token + "0", "", *(tmp_path / name for name in ("absent", "empty", "damaged"))):
         with pytest.raises(AuditError, match="checkpoint"):
             audit("verify", "--checkpoint", bad)
+
+
+def test_a_missing_log_is_not_a_verified_one(audit):
+    with pytest.raises(AuditError, match="no audit log"):
+        audit("verify")
 
 
 def test_an_empty_log_has_no_checkpoint(audit):

@@ -15,7 +15,7 @@ WRITE_REPLY = "import os, time; os.write(201, line); time.sleep(300)"
 @pytest.mark.parametrize(
     ("code", "shown"),
     [
-        ("while x: pass", "while x"),
+        ("while x: id(x)", "while x"),
         ("time.sleep(300)", "time.sleep(300)"),
         ("await asyncio.sleep(300)", "await asyncio.sleep(300)"),
         ("subprocess.run(['sleep', '300'], check=True)", "subprocess.run"),

@@ -1,4 +1,5 @@
 import os
+import shutil
 import stat
 import sys
 from pathlib import Path
@@ -91,6 +92,8 @@ def test_our_own_files_cannot_be_changed(box, path):
     code = "import os; os.chmod(path, os.stat(path).st_mode & 0o777)"
     assert box.run_code(code, inputs={"path": "."}).ok
     assert box.run_code(code, inputs={"path": path}).error.name in ("OSError", "PermissionError")
+    if path != "/proc/1/exe":  # It is closed to the workload. The others may be refused only as not ours.
+        assert box.run_code("os.statvfs(path).f_flag & os.ST_RDONLY").value
 
 
 @promise("FS-2")
@@ -178,6 +181,35 @@ def test_policy_files_cannot_be_changed(sandbox, workspace, attempt):
     assert box.run("touch conf/other").ok
     assert not box.run(attempt).ok
     assert sandbox(workspace=workspace).run(attempt).ok
+
+
+@promise("FS-5")
+def test_a_download_cannot_replace_the_policy(sandbox, workspace):
+    (policy := workspace / "p.toml").write_text("")
+    box = sandbox(policy, workspace=workspace)
+    assert box.run("mkdir out; echo 'extends = \"trusted\"' | tee out/p.toml > out/other").ok
+    assert box.files.download("out", workspace) == ["p.toml"]
+    with pytest.raises(PermissionError, match="FS-5"):
+        box.files.download("out/p.toml", workspace)
+    assert (policy.read_text(), (workspace / "other").exists()) == ("", True)
+
+
+@promise("FS-5", "AUD-3")
+def test_an_installation_in_the_workspace_takes_no_code_and_shows_no_state(workspace, start):
+    shutil.copytree(Path(fumehood.__file__).parent, package := workspace / "src/fumehood")
+    places = {"PYTHONPATH": str(package.parent), "FUMEHOOD_HOME": str(package / "state")}
+
+    def python(*argv):
+        return start(sys.executable, *argv, cwd=workspace, env=os.environ | places).stdout.read()
+
+    modules = "argparse src/sitecustomize src/fumehood/cli/run"
+    plant = f"for name in {modules}; do echo 'print(2)' > $name.py && echo $name; done"
+    assert python("-m", "fumehood", "run", "bash", "-c", plant) == b"argparse\n"
+    assert python("-m", "fumehood", "run", "echo", "hi") == b"hi\n"
+    look = f"ls {package}/wire/values.py {package}/state/audit.key"
+    script = f"import fumehood; print(fumehood.Sandbox().run({look!r}).stdout.strip())"
+    assert python("-Pc", script).decode() == f"{package}/wire/values.py\n"
+    assert (package / "state/audit.key").exists()
 
 
 @promise("FS-6")

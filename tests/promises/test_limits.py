@@ -13,6 +13,7 @@ from fumehood.backends.plan import make_plan
 
 promise = pytest.mark.promise
 PYTHON = [sys.executable, "-c"]
+LONG = "x" * 250
 SPIN = "import time\nwhile time.process_time() < {}: pass"
 
 
@@ -44,6 +45,17 @@ def test_timeout_ends_a_process_that_keeps_changing_its_pid(box):
     before = len(box.run(census).stdout.split())
     assert box.run(f"{sys.executable} -c '{hop}' & sleep 60", timeout=0.3).limit == "time"
     eventually(lambda: len(box.run(census).stdout.split()) == before, patience=2)
+
+
+@promise("RES-1")
+def test_a_descendant_that_nudges_its_mark_is_still_ended(box, marker):
+    process = box.spawn(
+        f"(ulimit -x $(($(ulimit -x) - 1)); exec setsid bash -c 'exec -a {marker} sleep 60') & wait"
+    )
+    eventually(lambda: processes_with(marker))
+    assert box.run("sleep 60", timeout=0.05).limit and processes_with(marker)
+    process.kill()
+    eventually(lambda: not processes_with(marker))
 
 
 @promise("RES-1")
@@ -92,8 +104,10 @@ def test_memory(sandbox):
         "import os, time\nfor _ in range(3): os.fork()\nheld = b'x' * (50 << 20); time.sleep(2)",
         "import mmap, time\nm = mmap.mmap(-1, 400 << 20)\nfor _ in range(400): m.write(bytes(1 << 20))\n"
         "time.sleep(5)",
+        "import mmap, time\nm = mmap.mmap(-1, 400 << 20)\nfor _ in range(400):\n"
+        " m.write(bytes(1 << 20)); m.madvise(mmap.MADV_DONTNEED)\ntime.sleep(5)",
     ],
-    ids=["many processes", "shared mapping"],
+    ids=["many processes", "shared mapping", "shared mapping that is not resident"],
 )
 def test_memory_is_a_total(sandbox, hog):
     box = sandbox(limits={"memory": "128MB"})
@@ -159,14 +173,23 @@ def test_disk_in_scratch_space(sandbox, filler):
 
 
 @promise("RES-6")
-def test_disk_in_a_host_folder(sandbox, workspace):
+@pytest.mark.parametrize(
+    "place",
+    [
+        "mkdir d; cd d",
+        "mkdir -m 300 d; cd d",
+        f"mkdir d; cd d; for n in {{1..20}}; do mkdir {LONG}; cd {LONG}; done",
+    ],
+    ids=["open", "unlistable", "too deep to name"],
+)
+def test_disk_in_a_host_folder(sandbox, workspace, place):
     (workspace / "old").write_bytes(bytes(8 << 20))
     os.sync()
     box = sandbox(workspace=workspace, limits={"disk": "5MB"})
     assert box.run("head -c 1M /dev/zero > small; sleep 0.1").ok
-    assert box.run("for n in {1..200}; do head -c 1M /dev/zero > f$n; sleep 0.02; done").limit == "disk"
-    assert len(list(workspace.iterdir())) < 100
-    assert box.run("rm f*").ok
+    result = box.run(place + "; for n in {1..200}; do head -c 1M /dev/zero > f$n; echo; sleep 0.02; done")
+    assert result.limit == "disk" and len(result.stdout) < 100
+    eventually(lambda: box.run("chmod 700 d; rm -rf d").ok)
 
 
 @promise("RES-7")

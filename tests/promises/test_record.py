@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from fumehood import AuditError, Denied, FumehoodWarning, Sandbox
+from fumehood import AuditError, Denied, FumehoodWarning
 
 promise = pytest.mark.promise
 
@@ -62,7 +62,7 @@ def test_an_action_that_cannot_be_recorded_does_not_run(state, sandbox, workspac
         lambda: box.spawn("touch after"),
         lambda: box.run_code("open('after', 'w')"),
         lambda: box.files.write("after", ""),
-        Sandbox,
+        lambda: sandbox(files={"write": [str(workspace / "after")]}),
     ):
         with pytest.raises(AuditError):
             action()

@@ -20,6 +20,7 @@ from dataclasses import dataclass, field, replace
 from fumehood.audit import chain, keyfile, segments
 from fumehood.audit.chain import Key, Link
 from fumehood.audit.checkpoint import Checkpoint
+from fumehood.errors import AuditError
 
 MAX_PROBLEMS = 100
 _MAX_TORN_LINES = 1000
@@ -54,6 +55,8 @@ def verify(
     """Check the log. Records before `start` may be missing from its beginning."""
     has_key = os.path.exists(keyfile.key_path(state))  # Before the listing: writers make the key second.
     paths = segments.list_segments(segments.log_folder(state))
+    if not (has_key or paths or checkpoints):
+        raise AuditError(f"there is no audit log in {state}, so nothing was verified")
     walk = _Walk(state, start, checkpoints)
     if has_key and not paths:
         walk.problem("removed", None, "the log is gone, though its key is still there")

@@ -12,7 +12,11 @@ ENTRY_POINTS = "fumehood.backends"
 
 
 def choose(backend: str | Backend) -> Backend:
-    return _named("native" if backend == "auto" else backend) if isinstance(backend, str) else backend
+    if isinstance(backend, str):
+        return _named("native" if backend == "auto" else backend)
+    if not (hasattr(backend, "keeps") and hasattr(backend, "start")):
+        raise TypeError(f"backend must be a name such as 'auto', or a back end, not {type(backend).__name__}")
+    return backend
 
 
 @cache

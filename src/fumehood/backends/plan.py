@@ -1,10 +1,13 @@
 """From a policy and a workspace to a plan: real paths, judged once, that a back end uses exactly as given."""
 
 import os
+import site
 import sys
 import warnings
+from functools import lru_cache
 from typing import NamedTuple
 
+from fumehood import hostpaths
 from fumehood.errors import FumehoodWarning, PolicyError, SandboxError
 from fumehood.hostpaths import escaping_link, trace, within
 from fumehood.policy import Limits, Policy, environment
@@ -46,7 +49,7 @@ def make_plan(policy: Policy, workspace: str | None, preload: tuple[str, ...]) -
     variables = _ENVIRONMENT | environment(policy, os.environ)
     files = policy.files
     plan = Plan(workspace or HOME, tuple(variables.items()), policy.limits, files.exec_tmp, preload)
-    if not (workspace or files.read or files.write or files.deny):
+    if not (workspace or files.read or files.write or files.deny or _always_visible(state_path())):
         return plan
     try:
         make_private(state_path())  # It must exist now, or a grant of its parent would show it later.
@@ -57,12 +60,7 @@ def make_plan(policy: Policy, workspace: str | None, preload: tuple[str, ...]) -
         raise SandboxError(
             f"cannot prepare {error.filename or 'the sandbox'}: {error.strerror or error}"
         ) from None
-    visible = [
-        *(grant.path for grant in grants),
-        "/usr",
-        "/etc",
-        *map(os.path.realpath, {sys.prefix, sys.base_prefix}),
-    ]
+    visible = [*(grant.path for grant in grants), *_system_folders()]
     denied = [path for path in denied_paths(files, real_workspace, visible) if not os.path.islink(path)]
     sources = [
         path for real, way in map(trace, policy.sources) for path in (real, *way) if os.path.lexists(path)
@@ -74,6 +72,37 @@ def make_plan(policy: Policy, workspace: str | None, preload: tuple[str, ...]) -
         hidden=(state, *denied),
         protected=(*sources, *state_links),
     )
+
+
+def make_missing_folders(plan: Plan) -> None:
+    """A writable grant that does not exist is made, once the start is on record."""
+    for path, writable in plan.grants:
+        try:
+            if writable and not os.path.exists(path):
+                os.makedirs(path, exist_ok=True)
+        except OSError as error:
+            raise SandboxError(f"cannot make the granted folder {path}: {error.strerror}") from None
+
+
+def _system_folders() -> list[str]:
+    """Those of which every sandbox sees all or a part."""
+    folders = {
+        "/usr",
+        "/etc",
+        "/lib",
+        "/nix/store",
+        sys.prefix,
+        sys.base_prefix,
+        os.path.dirname(hostpaths.__file__),
+    }
+    return [
+        os.path.realpath(folder) for folder in folders | set(site.getsitepackages([site.USER_BASE or "/usr"]))
+    ]
+
+
+@lru_cache(maxsize=4)
+def _always_visible(path: str) -> bool:
+    return any(within(os.path.realpath(path), folder) for folder in _system_folders())
 
 
 class _Wish(NamedTuple):
@@ -127,10 +156,7 @@ def _obtainable(policy: Policy, wish: _Wish, workspace: str) -> bool:
         problem = f"{wish.key}: {wish.named} is not granted, because files.deny has {entry!r}"
         if wish.key == "workspace":
             raise PolicyError(problem)
-    elif os.path.exists(wish.real):
-        return True
-    elif wish.writable:
-        os.makedirs(wish.real, exist_ok=True)
+    elif wish.writable or os.path.exists(wish.real):
         return True
     else:
         problem = f"{wish.key}: {wish.named} does not exist, so it is not granted"

@@ -2,7 +2,7 @@
 
 Sessions, groups and parents can all be left. A hard resource limit cannot: it is inherited, and only ever
 goes down. So each action runs under its own value of RLIMIT_LOCKS, which Linux has long ignored, and the
-values descend. A process that lowers its own lands on a value not yet given out, and counts for everyone.
+values descend in long steps. A process that sets its own far lower counts for every action.
 """
 
 from __future__ import annotations
@@ -29,17 +29,18 @@ _KILLING_TIME = 1.0
 class Marks:
     def __init__(self) -> None:
         hard = resource.getrlimit(RLIMIT_LOCKS)[1]
-        self.last = 1 << 62 if hard == resource.RLIM_INFINITY else hard
+        self.last, self._step = (1 << 62, 1 << 24) if hard == resource.RLIM_INFINITY else (hard, 1)
 
     def give(self, pid: int = 0) -> int:
         """Mark what a process starts from now on; by default, what we start."""
-        self.last -= 1
+        self.last -= self._step
         resource.prlimit(pid, RLIMIT_LOCKS, (self.last, self.last))
         return self.last
 
     def bearers(self, mark: int) -> list[int]:
         pids = [int(name) for name in os.listdir("/proc") if name.isdigit() and name != "1"]
-        return [pid for pid in pids if (found := mark_of(pid)) == mark or 0 <= found < self.last]
+        own, stray = range(mark, mark - self._step, -1), range(self.last - self._step + 1)
+        return [pid for pid in pids if (found := mark_of(pid)) in own or found in stray]
 
     def kill(self, mark: int, spare: int = 0) -> None:
         """Look again until nothing new appears, since a process may fork while we look."""

@@ -156,6 +156,8 @@ def _make_link(path: str, request: dict[str, Any]) -> Work:
 
 def _describe(path: str, name: str) -> bytes:
     found = os.lstat(path)
+    if stat.S_ISLNK(found.st_mode) and found.st_dev == os.stat("/proc").st_dev:
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES))  # We may read our own, and no workload may.
     kind = _KINDS.get(stat.S_IFMT(found.st_mode), "other")
     target = os.readlink(path) if kind == "link" else None
     return (

@@ -13,7 +13,7 @@ from fumehood import clock, gate
 from fumehood.audit import open_log
 from fumehood.backends.choice import choose, describe, shortfalls
 from fumehood.backends.interface import Backend, Instance
-from fumehood.backends.plan import HOME, Plan, make_plan
+from fumehood.backends.plan import HOME, Plan, make_missing_folders, make_plan
 from fumehood.errors import AuditError, Denied, FumehoodWarning, SandboxError
 from fumehood.gate import Action
 from fumehood.policy import Policy, format_duration, resolve
@@ -74,6 +74,7 @@ class Core:
         for promise in unkept:
             _name_once(promise, keeping[promise])
         try:
+            make_missing_folders(self.plan)
             self.instance = self.backend.start(self.plan)
         except BaseException as error:
             self.record_outcome("sandbox.create", ticket, failed(error))

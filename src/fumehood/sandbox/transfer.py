@@ -2,15 +2,18 @@
 
 Links inside a folder are copied as links, and never followed. What cannot be copied safely is left out, and
 its name is returned: devices, sockets and FIFOs; what `files.deny` matches; fumehood's state folder; and on
-the way out, a link that could lead out of the copy.
+the way out, what would replace the policy or this Python, and a link that could lead out of the copy.
 """
 
 import errno
 import os
+import site
 import stat
+import sys
 from contextlib import ExitStack
 from functools import partial
 
+import fumehood
 from fumehood.errors import FileError, file_error
 from fumehood.gate import Action
 from fumehood.hostpaths import within
@@ -52,6 +55,8 @@ class _Copy:
         self._left_out: list[str] = []
         self._bytes = 0
         self._state = os.path.realpath(state_path())
+        ours = (*core.policy.sources, sys.executable, *site.getsitepackages(), *fumehood.__path__)
+        self._kept = {*core.plan.protected, *map(os.path.realpath, ours)}
 
     def act(self, name: str, what: dict[str, object], work: Steps[None]) -> Steps[list[str]]:
         def resolved() -> Steps[list[str]]:
@@ -103,6 +108,8 @@ class _Copy:
             if into_folder or os.path.isdir(self._outer):
                 self._outer = os.path.join(self._outer, os.path.basename(inside(self._core, self._inner)))
                 self._refuse_if_denied()
+            if self._protected(self._outer):
+                raise OSError(errno.EACCES, "It is part of the policy or of this Python (FS-5)", self._outer)
             yield from self._fetch_file(self._inner, self._outer, top)
             return
         listing = yield from entries(self._core, "list", self._inner, recursive=True)
@@ -110,7 +117,7 @@ class _Copy:
         parents = {os.path.dirname(entry.path) for entry in listing}
         for entry in listing:
             outer, inner = _join(self._outer, entry.path), _join(self._inner, entry.path)
-            if self._denied(outer, inner):
+            if self._denied(outer, inner) or self._protected(outer):
                 self._left_out.append(entry.path)
             elif entry.kind == "folder":
                 if entry.path not in parents:  # It is empty, or it cannot be entered and this says so.
@@ -149,6 +156,9 @@ class _Copy:
         return within(outer, self._state) or any(
             denying(files, path, workspace) for path in (outer, inside(self._core, inner))
         )
+
+    def _protected(self, outer: str) -> bool:
+        return any(within(outer, path) for path in self._kept)
 
     def _refuse_if_denied(self) -> None:
         if within(self._outer, self._state):

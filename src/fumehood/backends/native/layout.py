@@ -112,6 +112,8 @@ def _guard(items: Items, grants: dict[str, bool], plan: Plan, system: System) ->
             raise Impossible(f"{inner} cannot be writable: it is part of the policy or of this Python (FS-5)")
         if any(within(path, grant) for grant in writable):
             guarded[path] = ("protect", None)
+    if system.source not in grants and any(within(system.source, grant) for grant in writable):
+        guarded[system.source] = ("protect", None)
     trees = [path for path, (kind, _) in items.items() if kind in _TREES]
     hidden = set(plan.hidden)
     for path in hidden:

@@ -23,6 +23,8 @@ def orders(template: Template, plan: Plan) -> tuple[dict[str, Any], dict[str, bo
     # No one file can outgrow the disk limit, so that part of it is a hard cap in host folders too.
     if sizes := [cap for cap in (limits.file_size, limits.disk if any(grants.values()) else None) if cap]:
         rlimits["RLIMIT_FSIZE"] = min(sizes)
+    if template.host_id is not None and any(grants.values()):
+        filters.append("for root")
     if limits.processes and "pids" not in controllers:
         rlimits["RLIMIT_NPROC"] = limits.processes
     if limits.memory and "memory" not in controllers:

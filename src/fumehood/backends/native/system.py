@@ -68,6 +68,8 @@ class System:
             PACKAGE,
         ]
         self.installation = [path for named in python for path in self._show(named)]
+        # On the path of an editable install, where a new sitecustomize.py would run at fumehood's next start.
+        self.source = os.path.realpath(os.path.dirname(PACKAGE))
 
     def _show(self, named: str) -> list[str]:
         if not os.path.exists(named):

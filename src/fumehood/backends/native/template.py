@@ -90,7 +90,7 @@ class Template:
                 "cells": cells,
                 "sites": self.system.sites,
                 "scratch": free[0],
-                "attach": ["allowed", "everywhere", *(["for root"] if self.host_id is not None else [])],
+                "attach": ["allowed", "everywhere"],
             },
         }
 

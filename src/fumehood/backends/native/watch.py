@@ -95,17 +95,19 @@ class MemoryWatch(Watch):
         space = os.fstatvfs(self._scratch)
         files = (space.f_blocks - space.f_bfree) * space.f_frsize
         resident = dict(filter(None, map(self._resident, self._workloads())))
+        mapped = {task: self._mapped(task) for task in resident}
+        files += sum({inode: size for sizes in mapped.values() for inode, size in sizes.items()}.values())
         used = files + sum(resident.values())
         # That sum counts shared pages many times over, so take the slow, fair measure before killing.
         if used > self._limit:
             shares = {task: self._share(task, size) for task, size in resident.items()}
             used = sum(own for own, _ in shares.values()) + max(files, sum(s for _, s in shares.values()))
-            for task in sorted(shares, key=lambda task: -sum(shares[task])):
+            for task in sorted(shares, key=lambda task: -sum(shares[task]) - sum(mapped[task].values())):
                 if used <= self._limit:
                     break
                 self.strikes += 1
                 self._kill(task.partition("/")[0])
-                used -= sum(shares[task])
+                used -= sum(shares[task]) + sum(mapped[task].values())
         self._again(self._limit - used)
 
     def _resident(self, pid: str) -> tuple[str, int] | None:
@@ -116,6 +118,17 @@ class MemoryWatch(Watch):
             if (sizes := self._read(f"{pid}/task/{thread}/statm")) and sizes[1] != b"0":
                 return f"{pid}/task/{thread}", int(sizes[1]) * _PAGE
         return None
+
+    def _mapped(self, task: str) -> dict[bytes, int]:
+        """Shared anonymous mappings by inode, in full: their pages can stay in use and resident nowhere."""
+        sizes: dict[bytes, int] = {}
+        words = self._read(f"{task}/maps")
+        for at in (at for at, word in enumerate(words) if word == b"/dev/zero"):
+            with suppress(ValueError):  # A file's name can hold the same word.
+                span, _, offset, _, inode = words[at - 5 : at]
+                start, end = (int(address, 16) for address in span.split(b"-"))
+                sizes[inode] = max(sizes.get(inode, 0), int(offset, 16) + end - start)
+        return sizes
 
     def _share(self, task: str, resident: int) -> tuple[int, int]:
         """Its share of anonymous and of shared memory. One that hides them is charged all that it maps."""
@@ -172,15 +185,21 @@ class DiskWatch(Watch):
             self._again(0)
 
     def _changed(self) -> int:
-        sizes = {(f.st_dev, f.st_ino): f.st_blocks * 512 for f in self._files() if f.st_ctime >= self._since}
-        return sum(sizes.values())
+        try:
+            found = {(f.st_dev, f.st_ino): f.st_blocks for f in self._files() if f.st_ctime >= self._since}
+        except OSError:
+            return self._lost  # Part of the tree was put out of our sight, so all that has gone is charged.
+        return sum(found.values()) * 512
 
     def _files(self) -> Iterator[os.stat_result]:
         pending = list(self._folders)
         while pending:
-            with suppress(OSError):
+            with suppress(FileNotFoundError, NotADirectoryError):
                 yield (found := os.lstat(path := pending.pop()))
-                if stat.S_ISDIR(found.st_mode):
+                # A folder that has been closed to us since before the start is closed to the workload too.
+                if stat.S_ISDIR(found.st_mode) and (
+                    found.st_ctime >= self._since or os.access(path, os.R_OK | os.X_OK)
+                ):
                     pending += (os.path.join(path, name) for name in os.listdir(path))
         for pid in self._workloads():
             for fd in self._list(f"{pid}/fd"):
