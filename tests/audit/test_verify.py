@@ -110,7 +110,6 @@ def test_a_pruned_start(pruned, start, fill, files, audit, problems):
 
 
 def test_a_log_removed_from_beside_its_key(home, fill, problems):
-    assert not home.exists()
     fill(1)
     shutil.rmtree(home / "audit")
     assert problems() == [("removed", None, None)]
@@ -239,9 +238,10 @@ def test_a_bad_checkpoint_is_an_error(token, tmp_path, audit):
             audit("verify", "--checkpoint", bad)
 
 
-def test_a_missing_log_is_not_a_verified_one(audit):
+def test_a_missing_log_is_not_a_verified_one(home, audit):
     with pytest.raises(AuditError, match="no audit log"):
         audit("verify")
+    assert not home.exists()
 
 
 def test_an_empty_log_has_no_checkpoint(audit):

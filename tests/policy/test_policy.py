@@ -122,7 +122,7 @@ def test_the_digest_follows_meaning():
 
 
 def test_the_digest_is_the_same_in_every_process():
-    assert Policy.preset("untrusted").digest == "1469c24eff692b6b"
+    assert Policy.preset("untrusted").digest == "018688fab85afa20"
 
 
 def test_resolve(tmp_path, monkeypatch):

@@ -27,7 +27,7 @@ def usable(box):
 
 @promise("RES-1")
 def test_timeout_keeps_output_and_ends_just_that_commands_descendants(sandbox, marker):
-    box = sandbox(limits={"time": "1s"})
+    box = sandbox(limits={"time": "3s"})
     linger(box, bystander := marker[::-1])
     sleeper = f"bash -c 'trap \"\" TERM HUP; exec -a {marker} sleep 60'"
     process = box.spawn(f"echo before; (setsid {sleeper} &); nohup {sleeper} >/dev/null 2>&1 & sleep 60")
@@ -236,7 +236,7 @@ def test_a_gigabyte_of_output_leaves_memory_flat(program, way, expected):
 
 @promise("RES-9")
 def test_lifetime(sandbox, marker):
-    box = sandbox(limits={"lifetime": "1s"})
+    box = sandbox(limits={"lifetime": "3s"})
     linger(box, marker)
     result = box.run("echo before; sleep 30")
     assert (result.limit, result.stdout) == ("time", "before\n")

@@ -10,8 +10,8 @@ Lines are pure ASCII: no reader's idea of a line break, and no terminal, finds a
 """
 
 import re
+from _blake2 import blake2b  # As `hashlib` has it, less the loading of OpenSSL.
 from collections.abc import Mapping
-from hashlib import blake2b, sha256
 from typing import NamedTuple
 
 import msgspec
@@ -83,6 +83,8 @@ def _encode_ascii(record: object) -> bytes:
 
 def recovery_fields(torn: bytes) -> bytes:
     """The members of the record that vouches for the torn lines just before it."""
+    from hashlib import sha256
+
     digest = sha256(torn).hexdigest().encode()
     return b',"event":"recovery","torn":{"bytes":%d,"sha256":"%b"}' % (len(torn), digest)
 

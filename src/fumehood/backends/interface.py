@@ -15,7 +15,7 @@ class Instance(Protocol):
         """Speaks `fumehood.wire` with the guest. It is the caller's to close."""
 
     def limits_hit(self) -> dict[str, int]:
-        """How often each limit has struck so far, by its name in `Result.limit`. Asked twice an action.
+        """How often each limit has struck so far, by its name in `Result.limit`.
 
         Only a limit whose every strike is counted may be listed as 0.
         """

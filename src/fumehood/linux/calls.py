@@ -55,8 +55,8 @@ NUMBERS = {
     "landlock_add_rule": 445,
     "landlock_restrict_self": 446,
 }
-ARCHITECTURES = {"x86_64": {"clone": 56, "pivot_root": 155}, "aarch64": {"clone": 220, "pivot_root": 41}}
-_NUMBERS = NUMBERS | ARCHITECTURES.get(os.uname().machine, {})
+_ARCHITECTURES = {"x86_64": {"clone": 56, "pivot_root": 155}, "aarch64": {"clone": 220, "pivot_root": 41}}
+_NUMBERS = NUMBERS | _ARCHITECTURES.get(os.uname().machine, {})
 
 # PyDLL keeps the GIL across a call, which `clone` depends on.
 _libc = ctypes.PyDLL(None, use_errno=True)

@@ -3,17 +3,10 @@
 import os
 import struct
 
+from fumehood.linux.access import ALL, EXECUTE, READ_AND_WRITE_FILES, TRUNCATE
 from fumehood.linux.calls import syscall
 
-EXECUTE, WRITE_FILE, READ_FILE, READ_DIR = 1, 2, 4, 8
-TRUNCATE = 1 << 14
-READ = EXECUTE | READ_FILE | READ_DIR
-ALL = (1 << 15) - 1
-
-LEAST_ABI = 2
-"""Under ABI 1 no file can move between folders, which breaks ordinary work."""
-
-_FOR_FILES = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE
+_FOR_FILES = EXECUTE | READ_AND_WRITE_FILES
 _SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS = 3
 _RULE_PATH_BENEATH = 1
 

@@ -5,6 +5,7 @@ only when named, never found by searching, so a cloned repository cannot widen i
 """
 
 import os
+from _blake2 import blake2b
 from collections.abc import Iterable, Mapping
 from functools import cache, cached_property
 from typing import Any
@@ -67,12 +68,10 @@ class Policy(Struct, frozen=True, dict=True):
     @cached_property
     def digest(self) -> str:
         """A short hash of what the policy means, however and wherever it was written."""
-        from hashlib import sha256
-
         # Keys left at their defaults are omitted, so that a key added to fumehood changes no digest.
         blank = _settings(Policy(Files(), Env(), Limits()))
         meaning = {key: _canonical(value) for key, value in _settings(self).items() if value != blank[key]}
-        return sha256(ascii((sorted(meaning.items()), sorted(self.stated))).encode()).hexdigest()[:16]
+        return blake2b(ascii((sorted(meaning.items()), sorted(self.stated))).encode()).hexdigest()[:16]
 
 
 def resolve(policy: Policy | str | os.PathLike[str] | None) -> Policy:

@@ -1,6 +1,5 @@
 """Cells: Python that runs in the sandbox's lasting interpreter, with plain data in and out."""
 
-import hashlib
 import keyword
 import time
 from collections.abc import Mapping
@@ -60,6 +59,8 @@ def run_code(
     feed = Feed(values.line([code, None if inputs is None else _pack(inputs), room]))
     what: dict[str, object] = {"code": code[:_RECORDED_CODE]}
     if len(code) > _RECORDED_CODE:
+        import hashlib
+
         what["sha256"] = hashlib.sha256(code.encode(errors="surrogatepass")).hexdigest()
     if inputs:
         what["inputs"] = list(inputs)

@@ -54,6 +54,8 @@ class Core:
         self._log = open_log()
         self._pid = os.getpid()
         self._closed = False
+        self._hits: dict[str, int] = {}
+        self._hits_read = 0.0
         self._lifetime: clock.Timer | None = None
 
     def start(self) -> None:
@@ -126,6 +128,12 @@ class Core:
             )
         except AuditError as error:
             warnings.warn(f"the outcome of {action} was not recorded: {error}", FumehoodWarning, stacklevel=1)
+
+    def limits_hit(self, tolerance: float = 0) -> dict[str, int]:
+        """In a quick run of actions, the counts at the end of one can serve for the start of the next."""
+        if (now := time.monotonic()) - self._hits_read >= tolerance:
+            self._hits, self._hits_read = self.instance.limits_hit(), now
+        return self._hits
 
     def check_process(self) -> None:
         if os.getpid() != self._pid:

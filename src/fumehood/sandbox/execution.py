@@ -23,6 +23,7 @@ Timeout = float | str | None
 CEILING = 256 << 20
 """The most output that is held for one result when the policy sets no limit."""
 SLACK, GRACE = 1.5, 5.0
+_JUST_NOW = 0.001
 _KILLED = 128 + 9
 _Decoder = codecs.getincrementaldecoder("utf-8")
 
@@ -70,7 +71,7 @@ class Execution:
         self.reply_room = 0
         self._listeners = {wire.STDOUT: listeners[0], wire.STDERR: listeners[1]}
         self._decoders: dict[int, codecs.IncrementalDecoder] = {}
-        self._hits = core.instance.limits_hit()
+        self._hits = core.limits_hit(tolerance=_JUST_NOW)
         self._alone_as = None if link.channels else link.opened + 1
         request["time"], request["cpu_time"] = seconds, limits.cpu_time
         self.start_clock()
@@ -157,7 +158,7 @@ class Execution:
     def conclude(self, error: str = "") -> Ending:
         """Name the limit. If the sandbox itself has gone, only a limit makes that a result."""
         core, ending = self.core, self.channel.ending
-        hits = core.instance.limits_hit()
+        hits = core.limits_hit()
         struck = None
         if hits != self._hits:
             struck = next((name for name, count in hits.items() if count > self._hits.get(name, 0)), None)

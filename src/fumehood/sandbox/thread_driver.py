@@ -7,8 +7,8 @@ Python raises KeyboardInterrupt as a call returns, which would lose track of the
 as an iterator returns, so the stream is read and written through `map`.
 """
 
+import _socket
 import select
-import socket
 import threading
 import time
 from contextlib import suppress
@@ -24,7 +24,7 @@ T = TypeVar("T")
 _READ_SIZE = (120 << 10,)  # Below the size that malloc would map afresh each time.
 _SEND_PATIENCE = 30.0
 _LONGEST_SLEEP = 3600.0
-_QUIETLY = (int(socket.MSG_NOSIGNAL),)
+_QUIETLY = (_socket.MSG_NOSIGNAL,)
 _TORN = "the caller was interrupted halfway through a message, so the sandbox was ended"
 
 
@@ -67,7 +67,7 @@ class ThreadDriver:
         with self._lock:
             self._closed = True
             with suppress(OSError):
-                self._stream.shutdown(socket.SHUT_RDWR)
+                self._stream.shutdown(_socket.SHUT_RDWR)
             # Its number must not be reused while a thread polls it, so that thread closes it. We cannot
             # wait for that: we may be a signal handler on the same thread.
             if not self._reading:

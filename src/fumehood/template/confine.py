@@ -11,7 +11,7 @@ import os
 import resource
 import struct
 
-from fumehood.linux import calls, landlock, seccomp
+from fumehood.linux import access, calls, landlock, seccomp
 from fumehood.template import messages, root
 
 TYPE_CHECKING = False
@@ -48,7 +48,7 @@ def confine(
     handles = [os.pidfd_open(os.getpid()), os.open("/dev/shm", os.O_PATH), os.open("/proc", os.O_PATH)]
     calls.prctl(calls.PR_SET_DUMPABLE, 0)  # The workload can neither trace us nor open our descriptors.
     calls.prctl(calls.PR_SET_NO_NEW_PRIVS, 1)  # Landlock and seccomp both need it.
-    if landlock_abi >= landlock.LEAST_ABI:
+    if landlock_abi >= access.LEAST_ABI:
         landlock.restrict(plan["access"], landlock_abi)
     for name in plan["filters"]:
         seccomp.attach(filters[name])  # Last, so that the filters need not admit our set-up.

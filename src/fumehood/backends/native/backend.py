@@ -15,7 +15,6 @@ from fumehood.backends.native.spares import Spares
 from fumehood.backends.native.template import SetUpFailed, Template
 from fumehood.backends.plan import Plan
 from fumehood.errors import PolicyError, Unsupported
-from fumehood.linux.calls import ARCHITECTURES
 from fumehood.promises import Keeping
 from fumehood.template.messages import MAX_DESCRIPTORS
 
@@ -108,7 +107,7 @@ class _Templates:
     def _ready(self, preload: tuple[str, ...]) -> Template:
         with self._lock:
             if not (template := self.running.get(preload)):
-                if (machine := os.uname().machine) not in ARCHITECTURES:
+                if (machine := os.uname().machine) not in ("x86_64", "aarch64"):
                     raise Unsupported(f"the native back end runs on x86-64 and arm64, not on {machine}")
                 template = self.running[preload] = Template(preload)
         try:

@@ -2,7 +2,7 @@
 
 from fumehood.backends.native.cgroups import Place
 from fumehood.backends.plan import Plan
-from fumehood.linux.landlock import LEAST_ABI
+from fumehood.linux.access import LEAST_ABI
 from fumehood.promises import Keeping
 
 _ALWAYS = {

@@ -7,10 +7,8 @@ from typing import Any
 from fumehood.backends.native import layout
 from fumehood.backends.native.template import Template
 from fumehood.backends.plan import Plan
-from fumehood.linux import landlock
+from fumehood.linux import access
 from fumehood.policy import Limits
-
-_READ_AND_WRITE = landlock.READ_FILE | landlock.WRITE_FILE | landlock.TRUNCATE
 
 
 def orders(template: Template, plan: Plan) -> tuple[dict[str, Any], dict[str, bool]]:
@@ -54,17 +52,17 @@ def scratch_size(limits: Limits) -> tuple[int, str]:
 
 def _access(template: Template, plan: Plan, grants: dict[str, bool]) -> list[tuple[str, int]]:
     """Landlock's rules. Should a mount ever show more than was granted, it still could not be opened."""
-    scratch = landlock.ALL if plan.exec_tmp else landlock.ALL & ~landlock.EXECUTE
+    scratch = access.ALL if plan.exec_tmp else access.ALL & ~access.EXECUTE
     hidden = tuple(path + "/" for path in plan.hidden)
     return [
-        ("/", landlock.READ_DIR),
-        ("/etc/", landlock.READ_FILE),
-        ("/dev/", _READ_AND_WRITE),
-        ("/proc/", _READ_AND_WRITE),
+        ("/", access.READ_DIR),
+        ("/etc/", access.READ_FILE),
+        ("/dev/", access.READ_AND_WRITE_FILES),
+        ("/proc/", access.READ_AND_WRITE_FILES),
         *((place + "/", scratch) for place in layout.SCRATCH),
-        *((path, landlock.READ) for path in template.programs if not (path + "/").startswith(hidden)),
+        *((path, access.READ) for path in template.programs if not (path + "/").startswith(hidden)),
         *(
-            (path + "/" * os.path.isdir(path), landlock.ALL if writable else landlock.READ)
+            (path + "/" * os.path.isdir(path), access.ALL if writable else access.READ)
             for path, writable in grants.items()
         ),
     ]
