@@ -48,7 +48,7 @@ def sandbox():
         yield sandbox
 
 
-_ARGUMENTS = ("workspace", "backend", "preload")
+_ARGUMENTS = ("workspace", "backend", "preload", "review")
 
 
 @pytest.fixture

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from fumehood.sandbox.asynchronous import AsyncFiles, AsyncProcess, AsyncSandbox
     from fumehood.sandbox.blocking import Files, Process, Sandbox
     from fumehood.sandbox.results import CellError, Chunk, FileInfo, Output, Result, Usage
+    from fumehood.sandbox.review import Review
 
 __all__ = [
     "AsyncFiles",
@@ -44,6 +45,7 @@ __all__ = [
     "PolicyError",
     "Process",
     "Result",
+    "Review",
     "Sandbox",
     "SandboxError",
     "Unsupported",
@@ -59,6 +61,7 @@ _HOMES = {
     "sandbox.asynchronous": "AsyncFiles AsyncProcess AsyncSandbox",
     "sandbox.blocking": "Files Process Sandbox",
     "sandbox.results": "CellError Chunk FileInfo Output Result Usage",
+    "sandbox.review": "Review",
 }
 
 if not TYPE_CHECKING:

@@ -1,7 +1,13 @@
 """Resolve a host path so that every link on the way is known, and can be judged, recreated or pinned."""
 
+from __future__ import annotations
+
 import errno
 import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
 
 _MOST_LINKS = 40
 
@@ -32,7 +38,7 @@ def trace(path: str) -> tuple[str, dict[str, str]]:
     return real, links
 
 
-def escaping_link(real: str, links: dict[str, str], hostile: list[str]) -> str | None:
+def escaping_link(real: str, links: dict[str, str], hostile: Iterable[str]) -> str | None:
     """A link that a workload could have planted in a `hostile` folder, and that led out of that folder."""
     for link in links:
         if any(within(link, folder) and not within(real, folder) for folder in hostile):

@@ -89,7 +89,7 @@ def test_the_stricter_setting_wins(tmp_path):
     b = Policy.from_dict({"extends": "untrusted", "accept_unenforced": ["RES-4"], "limits": {"disk": "none"}})
     for both in (a.narrow(b), b.narrow(a)):
         assert both.limits == Limits(time=5, memory=2**29, cpus=1, processes=64, output=10 * 2**20, hard=True)
-        assert both.files == Files(deny=a.files.deny, workspace="read", exec_tmp=False)
+        assert both.files == Files(deny=a.files.deny, workspace="read", exec_tmp=False, toolchains=False)
         assert (both.accept_unenforced, both.sources, both.stated) == (
             ("RES-4",),
             a.sources,

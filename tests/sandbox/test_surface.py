@@ -18,6 +18,7 @@ def shape(function):
 def test_the_public_names():
     assert set(fumehood.__all__) == {
         *("Sandbox", "Process", "Files", "AsyncSandbox", "AsyncProcess", "AsyncFiles", "Native", "Policy"),
+        "Review",
         *("Result", "CellError", "Chunk", "Decision", "FileInfo", "Output", "Usage", "FumehoodWarning"),
         *("FumehoodError", "AuditError", "Denied", "FileError", "PolicyError", "SandboxError", "Unsupported"),
     }
@@ -30,7 +31,7 @@ def test_the_public_names():
 @pytest.mark.parametrize(
     ("function", "expected"),
     [
-        (Sandbox, "(policy=None, *, workspace=None, backend='auto', preload=())"),
+        (Sandbox, "(policy=None, *, workspace=None, backend='auto', preload=(), review=False)"),
         (Sandbox.run, f"(command, *, stdin=None, env=None, cwd=None, {LISTENERS})"),
         (Sandbox.run_code, f"(code, *, language='python', inputs=None, {LISTENERS})"),
         (Sandbox.spawn, f"(command, *, pty=False, env=None, cwd=None, {LISTENERS})"),
@@ -42,7 +43,9 @@ def test_the_signatures(function, expected):
 
 def test_a_results_fields():
     fields = "ok exit_code stdout stderr stdout_bytes stderr_bytes value error outputs truncated state_lost"
-    assert {*fields.split(), "denials", "usage", "limit"} == {name for name in dir(Result) if name[0] != "_"}
+    assert {*fields.split(), "denials", "hints", "usage", "limit"} == {
+        name for name in dir(Result) if name[0] != "_"
+    }
 
 
 @pytest.mark.parametrize("pair", [(Sandbox, AsyncSandbox), (Process, AsyncProcess), (Files, AsyncFiles)])

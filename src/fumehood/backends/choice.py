@@ -43,7 +43,8 @@ def shortfalls(policy: Policy, keeping: dict[str, Keeping]) -> tuple[list[str], 
     waived: list[str] = []
     for promise in PROMISES.values():
         kept = keeping.get(promise.id, _UNDECLARED if promise.core else None)
-        if not kept or kept.level == "enforced" or (kept.level == "watched" and not policy.limits.hard):
+        must_be_hard = policy.limits.hard and promise.id.startswith("RES-")
+        if not kept or kept.level == "enforced" or (kept.level == "watched" and not must_be_hard):
             continue
         if promise.id in policy.accept_unenforced:
             waived.append(promise.id)

@@ -8,6 +8,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from fumehood import hostpaths
+from fumehood.backends.home import Entry, furnish
+from fumehood.backends.repository import outside_folders
+from fumehood.backends.toolchains import PLAIN_PATH, find_toolchains
 from fumehood.errors import FumehoodWarning, PolicyError, SandboxError
 from fumehood.hostpaths import escaping_link, trace, within
 from fumehood.policy import Limits, Policy, environment
@@ -15,14 +18,7 @@ from fumehood.policy.paths import absolute, denied_paths, denying
 from fumehood.state import make_private, state_path
 
 HOME = "/home/user"
-_SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
-_ENVIRONMENT = {
-    "PATH": ":".join(dict.fromkeys([os.path.dirname(sys.executable or "/usr/bin/"), *_SYSTEM_PATH])),
-    "HOME": HOME,
-    "USER": "user",
-    "LOGNAME": "user",
-    "LANG": "C.UTF-8",
-}
+_ENVIRONMENT = {"PATH": PLAIN_PATH, "HOME": HOME, "USER": "user", "LOGNAME": "user", "LANG": "C.UTF-8"}
 
 
 class Grant(NamedTuple):
@@ -43,34 +39,77 @@ class Plan(NamedTuple):
     hidden: tuple[str, ...] = ()
     protected: tuple[str, ...] = ()
     """Files, folders and links that stay as they are, even within a writable grant."""
+    guarded: tuple[str, ...] = ()
+    """The writable grants in which files that the host executes are kept safe."""
+    toolchains: tuple[str, ...] = ()
+    home: tuple[Entry, ...] = ()
+    overlay: str | None = None
+    """A folder whose `upper` and `work` take the changes to the workspace, in place of the host's."""
+    epilogue: tuple[str, ...] = ()
+    """A file and a command. If the file outlasts the owner, the command runs after the sandbox's end."""
 
 
-def make_plan(policy: Policy, workspace: str | None, preload: tuple[str, ...]) -> Plan:
-    variables = _ENVIRONMENT | environment(policy, os.environ)
+def make_plan(
+    policy: Policy, workspace: str | None, preload: tuple[str, ...], overlay: str | None = None
+) -> Plan:
     files = policy.files
-    plan = Plan(workspace or HOME, tuple(variables.items()), policy.limits, files.exec_tmp, preload)
-    if not (workspace or files.read or files.write or files.deny or _always_visible(state_path())):
-        return plan
-    try:
-        make_private(state_path())  # It must exist now, or a grant of its parent would show it later.
-        state, state_links = trace(state_path())
-        grants, links = _grants(policy, workspace, state)
-        real_workspace = trace(workspace)[0] if workspace else HOME
-    except OSError as error:
-        raise SandboxError(
-            f"cannot prepare {error.filename or 'the sandbox'}: {error.strerror or error}"
-        ) from None
-    visible = [*(grant.path for grant in grants), *_system_folders()]
-    denied = [path for path in denied_paths(files, real_workspace, visible) if not os.path.islink(path)]
+    if workspace or files.read or files.write or files.deny or files.cache:
+        try:
+            return _with_host_files(policy, workspace, preload, overlay)
+        except OSError as error:
+            subject = error.filename or "the sandbox"
+            raise SandboxError(f"cannot prepare {subject}: {error.strerror or error}") from None
+    plan = _base(policy, HOME, preload, ())
+    return (
+        _with_host_files(policy, None, preload, None)
+        if _always_visible(state_path(), plan.toolchains)
+        else plan
+    )
+
+
+def _base(policy: Policy, workspace: str, preload: tuple[str, ...], hostile: tuple[str, ...]) -> Plan:
+    toolchains, variables = find_toolchains(hostile) if policy.files.toolchains else ((), {})
+    variables = _ENVIRONMENT | variables | environment(policy, os.environ)
+    return Plan(
+        workspace,
+        tuple(variables.items()),
+        policy.limits,
+        policy.files.exec_tmp,
+        preload,
+        toolchains=toolchains,
+    )
+
+
+def _with_host_files(
+    policy: Policy, workspace: str | None, preload: tuple[str, ...], overlay: str | None
+) -> Plan:
+    make_private(state_path())  # It must exist now, or a grant of its parent would show it later.
+    state, state_links = trace(state_path())
+    wishes = _wishes(policy, workspace, reviewed=bool(overlay))
+    real_workspace = wishes[0].real if workspace else HOME
+    # A cloned repository brings its own links, so even a read-only workspace is not trusted.
+    hostile = tuple(wish.real for wish in wishes if wish.writable or wish.key == "workspace")
+    grants, links = _grants(policy, wishes, real_workspace, hostile, state)
+    if overlay:
+        grants = sorted({*grants, Grant(real_workspace, True)})  # Even where a wider grant holds it.
+    guarded = [path for path, writable in grants if writable and not (overlay and path == real_workspace)]
+    home, caches = furnish(policy.files, real_workspace if workspace else None)
+    plan = _base(policy, real_workspace, preload, hostile)
+    visible = [*(grant.path for grant in grants), *_system_folders(plan.toolchains)]
+    denied = [
+        path for path in denied_paths(policy.files, real_workspace, visible) if not os.path.islink(path)
+    ]
     sources = [
         path for real, way in map(trace, policy.sources) for path in (real, *way) if os.path.lexists(path)
     ]
     return plan._replace(
-        workspace=real_workspace,
-        grants=tuple(grants),
+        grants=(*grants, *(Grant(cache, True) for cache in caches)),
         links=tuple(links.items()),
         hidden=(state, *denied),
         protected=(*sources, *state_links),
+        guarded=tuple(guarded) if policy.files.protect else (),
+        home=home,
+        overlay=overlay,
     )
 
 
@@ -84,25 +123,16 @@ def make_missing_folders(plan: Plan) -> None:
             raise SandboxError(f"cannot make the granted folder {path}: {error.strerror}") from None
 
 
-def _system_folders() -> list[str]:
+def _system_folders(toolchains: tuple[str, ...]) -> list[str]:
     """Those of which every sandbox sees all or a part."""
-    folders = {
-        "/usr",
-        "/etc",
-        "/lib",
-        "/nix/store",
-        sys.prefix,
-        sys.base_prefix,
-        os.path.dirname(hostpaths.__file__),
-    }
-    return [
-        os.path.realpath(folder) for folder in folders | set(site.getsitepackages([site.USER_BASE or "/usr"]))
-    ]
+    python = [sys.prefix, sys.base_prefix, site.USER_SITE or "/usr", os.path.dirname(hostpaths.__file__)]
+    return list({*map(os.path.realpath, ["/usr", "/etc", "/lib", "/nix/store", *python, *toolchains])})
 
 
 @lru_cache(maxsize=4)
-def _always_visible(path: str) -> bool:
-    return any(within(os.path.realpath(path), folder) for folder in _system_folders())
+def _always_visible(path: str, toolchains: tuple[str, ...]) -> bool:
+    real = os.path.realpath(path)
+    return any(within(real, folder) for folder in _system_folders(toolchains))
 
 
 class _Wish(NamedTuple):
@@ -113,11 +143,9 @@ class _Wish(NamedTuple):
     links: dict[str, str]
 
 
-def _grants(policy: Policy, workspace: str | None, state: str) -> tuple[list[Grant], dict[str, str]]:
-    wishes = _wishes(policy, workspace)
-    base = wishes[0].real if workspace else HOME
-    # A cloned repository brings its own links, so even a read-only workspace is not trusted.
-    hostile = [wish.real for wish in wishes if wish.writable or wish.key == "workspace"]
+def _grants(
+    policy: Policy, wishes: list[_Wish], base: str, hostile: tuple[str, ...], state: str
+) -> tuple[list[Grant], dict[str, str]]:
     grants: set[Grant] = set()
     links: dict[str, str] = {}
     for wish in wishes:
@@ -136,13 +164,20 @@ def _grants(policy: Policy, workspace: str | None, state: str) -> tuple[list[Gra
     return sorted(grant for grant in grants if not any(_implies(other, grant) for other in grants)), links
 
 
-def _wishes(policy: Policy, workspace: str | None) -> list[_Wish]:
+def _wishes(policy: Policy, workspace: str | None, reviewed: bool) -> list[_Wish]:
     wishes = []
     if workspace:
         if not os.path.isdir(workspace):
             problem = "is not a folder" if os.path.exists(workspace) else "does not exist"
             raise SandboxError(f"the workspace {workspace} {problem}")
-        wishes.append(_Wish("workspace", workspace, policy.files.workspace == "write", *trace(workspace)))
+        writable = policy.files.workspace == "write"
+        if reviewed and not writable:
+            raise PolicyError(
+                'the workspace is read-only, so there is nothing to review; set files.workspace = "write"'
+            )
+        wishes.append(_Wish("workspace", workspace, writable, *trace(workspace)))
+        for folder in outside_folders(wishes[0].real):  # A change to these could not be reviewed.
+            wishes.append(_Wish("repository", folder, writable and not reviewed, folder, {}))
     for key, entries in (("files.read", policy.files.read), ("files.write", policy.files.write)):
         for entry in entries:
             if workspace or entry.startswith(("/", "~")):  # Otherwise it lies in the private workspace.

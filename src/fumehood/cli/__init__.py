@@ -9,6 +9,8 @@ from fumehood import __version__
 FAILED, DENIED = 125, 126
 _COMMANDS = {
     "run": "run a command in a sandbox",
+    "review": "show and apply the changes that `run --review` holds",
+    "init": "write a policy that suits the project in this folder",
     "doctor": "show what this host can enforce, and how to get the rest",
     "audit": "list, follow and verify the audit log",
 }
@@ -84,8 +86,9 @@ def _start_template() -> object:
     """It starts on another core while we import the rest. Any failure recurs later, where it is explained."""
     try:
         from fumehood.backends.native.template import Template
+        from fumehood.backends.toolchains import find_toolchains
 
-        return Template((), cells=False)
+        return Template((), find_toolchains((os.getcwd(),))[0], cells=False)
     except Exception:
         return None
 

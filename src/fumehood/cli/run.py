@@ -61,6 +61,7 @@ def _parser() -> _Parser:
     )
     add("--timeout", metavar="T", help="stop it after this long, as in 30s or 5min")
     add("--backend", metavar="B", default="auto", help="where to run it (default: auto)")
+    add("--review", action="store_true", help="hold its changes to this folder, to apply all, some or none")
     add("--json", action="store_true", help="hold the output, and print one JSON result at the end")
     add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     return parser
@@ -77,20 +78,33 @@ def main(argv: list[str], head_start: "Template | None" = None) -> int:
         policy, read=options.read, write=options.write, env=options.env, timeout=options.timeout
     )
     policy = _mind_the_home_folder(policy, workspace)
-    with Sandbox(policy, workspace=workspace, backend=_backend(options.backend, head_start)) as box:
+    backend = _backend(options.backend, head_start)
+    with Sandbox(policy, workspace=workspace, backend=backend, review=options.review) as box:
         try:
             result = Relay(box, command, passing_output=not options.json).run()
         except Abandoned as abandoned:
             return abandoned.status
         except ValueError as error:
             raise SandboxError(str(error)) from None
+    if not options.json:
+        _comment(result, policy, command)
+    report = _as_json(result) if options.json else {}
+    if options.review:
+        from fumehood.cli.review import after_run
+
+        report["review"] = after_run(box.review(), as_json=options.json)
     if options.json:
-        print(json.dumps(_as_json(result)))
-    elif result.limit:
+        print(json.dumps(report))
+    return TIMED_OUT if result.limit == "time" else result.exit_code
+
+
+def _comment(result: Result, policy: Policy, command: list[str]) -> None:
+    if result.limit:
         say(f"the command reached its {result.limit} limit ({_settings(policy, result.limit)})")
     elif result.exit_code == 127 and " " in command[0]:
         say("a command is a program and its arguments; for a shell line, use: fumehood run -- bash -c '...'")
-    return TIMED_OUT if result.limit == "time" else result.exit_code
+    for remark in (*(denial.reason for denial in result.denials), *result.hints):
+        say(remark)
 
 
 def _backend(name: str, head_start: "Template | None") -> str | Backend:
@@ -136,5 +150,6 @@ def _settings(policy: Policy, limit: str) -> str:
 
 
 def _as_json(result: Result) -> dict[str, object]:
-    fields = ("ok", "exit_code", "stdout", "stderr", "truncated", "limit", "denials", "usage")
-    return {name: msgspec.to_builtins(getattr(result, name)) for name in fields}
+    fields = ("ok", "exit_code", "stdout", "stderr", "truncated", "limit", "hints", "usage")
+    report = {name: msgspec.to_builtins(getattr(result, name)) for name in fields}
+    return report | {"denials": [denial._asdict() for denial in result.denials]}

@@ -16,7 +16,7 @@ from fumehood.guest.streams import Job
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Generator, Iterator
+    from collections.abc import Callable, Generator, Iterable, Iterator
     from typing import IO, Any
 
     Work = Generator[bytes | None, bytes, None]
@@ -67,6 +67,18 @@ class FileCall(Job):
             self.end(errno=error.errno or errno.EIO, message=error.strerror)
         except (MemoryError, RecursionError):
             self.end(errno=errno.ENOMEM)
+
+
+def furnish(home: str, entries: Iterable[tuple[str, str, str]]) -> None:
+    """Nothing that is there already is replaced."""
+    for name, kind, content in entries:
+        if not os.path.lexists(path := f"{home}/{name}"):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            if kind == "link":
+                os.symlink(content, path)
+            else:
+                with open(path, "xb") as file:
+                    file.write(os.fsencode(content))
 
 
 def _open_regular(path: str, flags: int) -> int:

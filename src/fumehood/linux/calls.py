@@ -38,6 +38,7 @@ SIGKILL = 9
 SIGCHLD = 17
 
 AT_FDCWD = -100
+_PR_SET_SECUREBITS, _SECBIT_NO_SETUID_FIXUP = 28, 4
 _AT_EMPTY_PATH = 0x1000
 _AT_RECURSIVE = 0x8000
 _OPEN_TREE_CLONE = 0x1
@@ -110,6 +111,14 @@ def drop_capabilities() -> None:
     if ctypes.get_errno() != 22:  # EINVAL: past the last capability that this kernel knows.
         _checked(-1, "prctl")
     _checked(_capset(struct.pack("Ii", _CAPABILITY_VERSION_3, 0), bytes(24)), "capset")
+
+
+def act_on_files_as(identity: int) -> None:
+    """For root: own what it creates as this user and group, and keep every capability."""
+    prctl(_PR_SET_SECUREBITS, _SECBIT_NO_SETUID_FIXUP)
+    _libc.setfsgid(identity)
+    _libc.setfsuid(identity)
+    prctl(_PR_SET_SECUREBITS, 0)
 
 
 def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str = "") -> None:

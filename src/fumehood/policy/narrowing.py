@@ -17,13 +17,22 @@ Amount = TypeVar("Amount", int, float)
 def files(a: Files, b: Files) -> Files:
     write = _shared(a.write, b.write)
     read = _shared(a.read, b.read + b.write) | _shared(a.write, b.read)
+    both = accumulate(a.unprotect, b.unprotect)
     return Files(
         read=tuple(entry for place, entry in read.items() if place not in write),
         write=tuple(write.values()),
         deny=accumulate(a.deny, b.deny),
         workspace="write" if a.workspace == b.workspace == "write" else "read",
         exec_tmp=a.exec_tmp and b.exec_tmp,
+        toolchains=a.toolchains and b.toolchains,
+        cache=tuple(entry for entry in a.cache if entry in b.cache),
+        protect=a.protect or b.protect,
+        unprotect=tuple(entry for entry in both if all(_exempts(side, entry) for side in (a, b))),
     )
+
+
+def _exempts(side: Files, entry: str) -> bool:
+    return not side.protect or entry in side.unprotect
 
 
 def env(a: Env, b: Env) -> Env:

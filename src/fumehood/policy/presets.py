@@ -62,7 +62,7 @@ _CREDENTIAL_STORES = (
 
 DOCUMENTS: dict[str, dict[str, dict[str, object]]] = {
     "untrusted": {
-        "files": {"workspace": "read", "exec_tmp": False},
+        "files": {"workspace": "read", "exec_tmp": False, "toolchains": False, "protect": True},
         "limits": {
             "time": "30s",
             "memory": "512MB",

@@ -33,6 +33,10 @@ class Files(Struct, frozen=True):
     deny: tuple[str, ...] = ()
     workspace: Literal["read", "write"] = "write"
     exec_tmp: bool = True
+    toolchains: bool = True
+    cache: tuple[str, ...] = ()
+    protect: bool = True
+    unprotect: tuple[str, ...] = ()
 
 
 class Env(Struct, frozen=True):

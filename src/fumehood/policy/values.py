@@ -86,6 +86,13 @@ def grant(value: object) -> str:
     return entry
 
 
+def cache(value: object) -> str:
+    entry = os.path.normpath(grant(value))
+    if not entry.startswith("~/"):
+        raise Mistake(f'{shown(value)} is not within the sandbox\'s HOME; write it like "~/.cache/pip"')
+    return entry
+
+
 def denial(value: object) -> str:
     entry = path(value)
     if entry != entry.strip():

@@ -2,7 +2,7 @@
 
 import builtins
 from collections.abc import AsyncIterator, Generator, Iterable, Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from fumehood.backends.interface import Backend
 from fumehood.policy import Policy
@@ -13,6 +13,9 @@ from fumehood.sandbox.core import Core, PathLike
 from fumehood.sandbox.execution import Listener, Timeout
 from fumehood.sandbox.results import Chunk, FileInfo, Result
 from fumehood.sandbox.sources import Source
+
+if TYPE_CHECKING:
+    from fumehood.sandbox.review import Review
 
 
 class AsyncSandbox:
@@ -25,8 +28,9 @@ class AsyncSandbox:
         workspace: PathLike | None = None,
         backend: str | Backend = "auto",
         preload: Iterable[str] = (),
+        review: bool = False,
     ) -> None:
-        self._core = Core(policy, workspace, backend, preload)
+        self._core = Core(policy, workspace, backend, preload, review)
         self._driver = AsyncioDriver(self._core)
         self.files = AsyncFiles(self._core, self._driver)
 
@@ -84,6 +88,11 @@ class AsyncSandbox:
     ) -> "AsyncProcess":
         steps = commands.spawn(self._core, command, pty, env, cwd, timeout, (on_stdout, on_stderr))
         return AsyncProcess(await self._driver.run(steps), self._driver)
+
+    async def review(self) -> "Review":
+        self._core.check_review()
+        await self.close()
+        return self._core.review()
 
     async def close(self) -> None:
         await self._driver.close()

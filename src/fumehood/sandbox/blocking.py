@@ -2,7 +2,7 @@
 
 import builtins
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from fumehood.backends.interface import Backend
 from fumehood.policy import Policy
@@ -13,6 +13,9 @@ from fumehood.sandbox.execution import Listener, Timeout
 from fumehood.sandbox.results import Chunk, FileInfo, Result
 from fumehood.sandbox.sources import Source
 from fumehood.sandbox.thread_driver import ThreadDriver
+
+if TYPE_CHECKING:
+    from fumehood.sandbox.review import Review
 
 
 class Sandbox:
@@ -29,8 +32,9 @@ class Sandbox:
         workspace: PathLike | None = None,
         backend: str | Backend = "auto",
         preload: Iterable[str] = (),
+        review: bool = False,
     ) -> None:
-        self._core = Core(policy, workspace, backend, preload)
+        self._core = Core(policy, workspace, backend, preload, review)
         self._core.start()
         self._driver = ThreadDriver(self._core)
         self.files = Files(self._core, self._driver)
@@ -100,6 +104,12 @@ class Sandbox:
     ) -> "Process":
         steps = commands.spawn(self._core, command, pty, env, None, None, (None, None), wiring)
         return Process(self._driver.run(steps), self._driver)
+
+    def review(self) -> "Review":
+        """Close a sandbox that was made with `review=True`, and return the changes that it holds."""
+        self._core.check_review()
+        self.close()
+        return self._core.review()
 
     def close(self) -> None:
         """End every process in it, and discard its private files."""

@@ -118,6 +118,8 @@ def _result(core: Core, execution: Execution, lost_earlier: bool) -> Result:
         outputs=[Output(*output) for output in reply.outputs] if reply.outputs else [],
         truncated=execution.truncated or reply.cut,
         state_lost=ending.state_lost or lost_earlier,
+        denials=execution.denials,
+        hints=execution.hints,
         limit=limit or ("output" if reply.cut else None),
         usage=Usage(time.monotonic() - execution.started, reply.cpu_time),
     )

@@ -216,6 +216,8 @@ def _result(execution: Execution, ending: Ending, ended: float) -> Result:
         stderr_bytes=bytes(execution.captured[wire.STDERR]),
         truncated=execution.truncated,
         state_lost=ending.state_lost,
+        denials=execution.denials,
+        hints=execution.hints,
         limit=execution.limit,
         usage=Usage(ended - execution.started, ending.cpu_time),
     )

@@ -14,14 +14,18 @@ from fumehood.audit import open_log
 from fumehood.backends.choice import choose, describe, shortfalls
 from fumehood.backends.interface import Backend, Instance
 from fumehood.backends.plan import HOME, Plan, make_missing_folders, make_plan
+from fumehood.decision import Decision
 from fumehood.errors import AuditError, Denied, FumehoodWarning, SandboxError
 from fumehood.gate import Action
 from fumehood.policy import Policy, format_duration, resolve
+from fumehood.sandbox.guard import Guard
 from fumehood.sandbox.link import Channel, Link
 from fumehood.sandbox.steps import Blocking, Steps
+from fumehood.state import state_path
 
 if TYPE_CHECKING:
     from fumehood.promises import Keeping
+    from fumehood.sandbox.review import Review
 
 T = TypeVar("T")
 PathLike = str | os.PathLike[str]
@@ -39,6 +43,7 @@ class Core:
         workspace: PathLike | None,
         backend: str | Backend,
         preload: Iterable[str],
+        review: bool,
     ) -> None:
         self.id = os.urandom(6).hex()
         self.policy = resolve(policy)
@@ -51,6 +56,10 @@ class Core:
         self._named_workspace = None if workspace is None else _absolute(workspace)
         self.workspace = self._named_workspace or HOME
         self._preload = _module_names(preload)
+        if review and workspace is None:
+            raise ValueError("review=True needs a host folder as the workspace")
+        self._overlay = f"{state_path()}/reviews/{self.id}" if review else None
+        self._guard: Guard | None = None
         self._log = open_log()
         self._pid = os.getpid()
         self._closed = False
@@ -60,8 +69,13 @@ class Core:
 
     def start(self) -> None:
         """This blocks, for as long as a template takes to start."""
-        self.plan = make_plan(self.policy, self._named_workspace, self._preload)
+        self.plan = make_plan(self.policy, self._named_workspace, self._preload, self._overlay)
         self.workspace = self.plan.workspace
+        if self.plan.guarded:
+            self._guard = guard = Guard(self.policy, self.plan, list(self.plan.guarded), self.id)
+            self.plan = self.plan._replace(
+                protected=self.plan.protected + guard.pinned, epilogue=guard.epilogue
+            )
         what: dict[str, object] = {"backend": self.backend.name, "workspace": self._named_workspace}
         try:
             keeping = self.backend.keeps(self.plan)
@@ -76,18 +90,52 @@ class Core:
         for promise in unkept:
             _name_once(promise, keeping[promise])
         try:
-            make_missing_folders(self.plan)
+            self._prepare()
             self.instance = self.backend.start(self.plan)
         except BaseException as error:
+            self._tidy()
             self.record_outcome("sandbox.create", ticket, failed(error))
             raise
         self.started = True
-        self._finalizer = weakref.finalize(self, _close_forgotten, self.instance, self._pid)
+        self._finalizer = weakref.finalize(self, _close_forgotten, self.instance, self._guard, self._pid)
         self._finalizer.atexit = False  # The launcher ends every sandbox when we exit.
         if lifetime := self.policy.limits.lifetime:
             self.expires = time.monotonic() + lifetime
             self._lifetime = clock.later(lifetime, self.instance.kill)
         self.record_outcome("sandbox.create", ticket, {"ok": True})
+
+    def _prepare(self) -> None:
+        make_missing_folders(self.plan)
+        if self._overlay:
+            from fumehood.sandbox import review
+
+            review.begin(self._overlay, self.workspace, self.policy)
+        if self._guard:
+            self._guard.begin()
+
+    def _end(self) -> None:
+        self.instance.close()
+        self._tidy()
+
+    def _tidy(self) -> None:
+        """No process of the sandbox is left, and no result to report in."""
+        if self._overlay:
+            from fumehood.sandbox import review
+
+            review.end(self._overlay)
+        _finish(self._guard)
+
+    def sweep(self) -> list[Decision]:
+        return self._guard.sweep() if self._guard else []
+
+    def review(self) -> "Review":
+        from fumehood.sandbox.review import Review
+
+        return Review(self.id)
+
+    def check_review(self) -> None:
+        if not self._overlay:
+            raise ValueError("there is nothing to review; make the sandbox with review=True")
 
     def act(self, action: Action, work: Steps[T], summary: Callable[[T], Outcome]) -> Steps[T]:
         ticket = self.decide(action)
@@ -165,7 +213,7 @@ class Core:
         ticket = None
         with suppress(AuditError):
             ticket = self.decide(Action("sandbox.close", {}))
-        yield Blocking(self.instance.close)
+        yield Blocking(self._end)
         if ticket is not None:
             self.record_outcome("sandbox.close", ticket, {"ok": True})
 
@@ -174,11 +222,21 @@ def failed(error: BaseException) -> Outcome:
     return {"ok": False, "error": f"{type(error).__name__}: {error}"[:500]}
 
 
-def _close_forgotten(instance: Instance, owner: int) -> None:
+def _finish(guard: Guard | None) -> None:
+    for denial in guard.finish() if guard else ():
+        warnings.warn(denial.reason, FumehoodWarning, stacklevel=1)
+
+
+def _close_forgotten(instance: Instance, guard: Guard | None, owner: int) -> None:
     """A collection can happen anywhere, even inside a lock that closing needs."""
+
+    def end() -> None:
+        instance.close()
+        _finish(guard)
+
     if os.getpid() == owner:
         instance.stream.close()
-        clock.detach(instance.close)
+        clock.detach(end)
 
 
 def _absolute(workspace: PathLike) -> str:

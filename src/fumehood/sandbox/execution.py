@@ -5,11 +5,14 @@ may have been subverted: if it does not obey then, the whole sandbox is killed.
 """
 
 import codecs
+import os
 import signal
 import time
 from collections.abc import Callable
+from typing import Any
 
 from fumehood import wire
+from fumehood.decision import Decision
 from fumehood.policy import parse_duration
 from fumehood.sandbox.core import CLOSED, Core, Outcome
 from fumehood.sandbox.link import Ending
@@ -24,6 +27,7 @@ CEILING = 256 << 20
 """The most output that is held for one result when the policy sets no limit."""
 SLACK, GRACE = 1.5, 5.0
 _JUST_NOW = 0.001
+_COMPLAINT = 4000
 _KILLED = 128 + 9
 _Decoder = codecs.getincrementaldecoder("utf-8")
 
@@ -56,7 +60,7 @@ class Execution:
     def __init__(
         self,
         core: Core,
-        request: dict[str, object],
+        request: dict[str, Any],
         seconds: float | None,
         listeners: tuple[Listener, Listener],
         window: int = wire.WINDOW,
@@ -69,6 +73,9 @@ class Execution:
         self.limit: str | None = None
         self.captured = {wire.STDOUT: bytearray(), wire.STDERR: bytearray(), wire.REPLY: bytearray()}
         self.reply_room = 0
+        self.denials: list[Decision] = []
+        self.hints: list[str] = []
+        self._request, self._last_words = request, b""
         self._listeners = {wire.STDOUT: listeners[0], wire.STDERR: listeners[1]}
         self._decoders: dict[int, codecs.IncrementalDecoder] = {}
         self._hits = core.limits_hit(tolerance=_JUST_NOW)
@@ -128,6 +135,8 @@ class Execution:
             else:
                 self.captured[lane] += data
             return lane, b""
+        if lane == self._complaining_lane():
+            self._last_words = (self._last_words + data[-_COMPLAINT:])[-_COMPLAINT:]
         kept = data[: self.room]
         self.captured[lane] += kept
         self.room -= len(kept)
@@ -158,6 +167,7 @@ class Execution:
     def conclude(self, error: str = "") -> Ending:
         """Name the limit. If the sandbox itself has gone, only a limit makes that a result."""
         core, ending = self.core, self.channel.ending
+        self.denials = core.sweep()
         hits = core.limits_hit()
         struck = None
         if hits != self._hits:
@@ -167,16 +177,35 @@ class Execution:
             if not self.limit or core.link.failure == CLOSED:
                 raise core.failure()
             return Ending(exit_code=_KILLED, state_lost=True)
-        self.limit = self.limit or ending.limit
-        if not self.limit and (ending.exit_code or error):
-            self.limit = struck or self._symptom(ending.exit_code, error)
+        self.limit, failed = self.limit or ending.limit, bool(ending.exit_code or error)
+        if self._last_words or self.channel.lanes or error:
+            self._advise(self._complaint(error), failed)
+        if not self.limit and failed:
+            self.limit = struck or self._symptom(ending.exit_code, self._complaint(error))
         elif not self.limit and self._alone_as == core.link.opened:
             self.limit = struck  # The counts are the whole sandbox's: with company, a success is left alone.
         return ending
 
-    def _symptom(self, exit_code: int, error: str) -> str | None:
-        unread = self.channel.lanes.get(wire.STDERR, b"")
-        complaint = (self.captured[wire.STDERR][-2000:] + unread)[-2000:] + error.encode(errors="replace")
+    def _complaining_lane(self) -> int:
+        request = self._request
+        is_mixed = request.get("merged") or (
+            request.get("terminal") and not {1, 2} & {*request.get("piped", ())}
+        )
+        return wire.STDOUT if is_mixed else wire.STDERR
+
+    def _complaint(self, error: str) -> bytes:
+        unread = self.channel.lanes.get(self._complaining_lane(), b"")[-_COMPLAINT:]
+        return (self._last_words + unread)[-_COMPLAINT:] + b"\n" + error.encode(errors="replace")
+
+    def _advise(self, complaint: bytes, failed: bool) -> None:
+        """Git carries on after a failure to write its config, so that is looked for in a success too."""
+        if failed or b"config" in complaint:
+            from fumehood.sandbox.hints import hints
+
+            cwd = os.path.join(self.core.workspace, self._request.get("cwd", ""))
+            self.hints = hints(self.core.policy, self.core.plan, os.fsdecode(complaint), cwd, failed)
+
+    def _symptom(self, exit_code: int, complaint: bytes) -> str | None:
         if exit_code == 128 + signal.SIGXFSZ:
             complaint += b"File too large"
         for limit, key, phrases in _SYMPTOMS:

@@ -48,6 +48,8 @@ class Result(Struct, frozen=True, kw_only=True, repr_omit_defaults=True):
     """The interpreter died during this cell or since the last, and its variables with it."""
     denials: list[Decision] = []
     """Refusals that fumehood made on the workload's behalf while it ran."""
+    hints: list[str] = []
+    """Where the policy seems to be why it failed: the grant that would help."""
     limit: str | None = None
     """The limit that was hit: "time", "cpu", "memory", "processes", "disk" or "output"."""
     usage: Usage

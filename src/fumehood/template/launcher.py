@@ -15,6 +15,8 @@ import select
 
 from fumehood.linux import calls, landlock, seccomp
 from fumehood.template import messages, root
+from fumehood.template.epilogue import is_due, perform
+from fumehood.template.lending import Lender, map_ids
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,16 +32,19 @@ def main() -> NoReturn:
     caller = _socket.socket(fileno=LAUNCHER_FD)
     os.set_inheritable(LAUNCHER_FD, False)
     config, (owner,) = messages.receive(caller)
+    epilogues: list[tuple[str, ...]] = []
     try:
         keeper = _start_keeper(caller, config)
         os.close(SERVER_FD)
         try:
-            _lend_until_the_end(caller, [owner, os.pidfd_open(keeper)], config["host_id"])
+            _lend_until_the_end(caller, [owner, os.pidfd_open(keeper)], Lender(config["host_id"]), epilogues)
         finally:
             os.kill(keeper, calls.SIGKILL)
             os.waitpid(keeper, 0)  # Returns when the last process of the namespace has gone.
     finally:
         _remove_cgroups(config["cgroups"])
+        for epilogue in epilogues:
+            perform(epilogue)
     os._exit(0)
 
 
@@ -57,23 +62,17 @@ def _start_keeper(caller: _socket.socket, config: dict[str, Any]) -> int:
             caller.close()
             _keep(config, filters, wait)
         if host_id is None:
-            _map_ids(keeper, (0, 0), (os.geteuid(), os.getegid()))
+            map_ids(keeper, (0, 0), (os.geteuid(), os.getegid()))
             # Only within the new user namespace may an ordinary user copy mounts.
             calls.setns(os.open(f"/proc/{keeper}/ns/user", os.O_RDONLY), calls.CLONE_NEWUSER)
             calls.unshare(calls.CLONE_NEWNS)
         else:
-            _map_ids(keeper, (0, 0), (host_id, host_id))
+            map_ids(keeper, (0, 0), (host_id, host_id))
         os.write(go, b"!")  # Stays open: its end tells the keeper that we died.
         return keeper
     except OSError as error:
         messages.send(_socket.socket(fileno=SERVER_FD), messages.failure(step, error))
         raise SystemExit(125) from None
-
-
-def _map_ids(pid: int, inside: tuple[int, int], outside: tuple[int, int]) -> None:
-    calls.write_file(f"/proc/{pid}/setgroups", "deny")
-    calls.write_file(f"/proc/{pid}/uid_map", f"{inside[0]} {outside[0]} 1")
-    calls.write_file(f"/proc/{pid}/gid_map", f"{inside[1]} {outside[1]} 1")
 
 
 def _keep(config: dict[str, Any], filters: dict[str, bytes], lifeline: int) -> NoReturn:
@@ -105,64 +104,30 @@ def _keep(config: dict[str, Any], filters: dict[str, bytes], lifeline: int) -> N
         os._exit(0)
 
 
-def _lend_until_the_end(caller: _socket.socket, endings: list[int], host_id: int | None) -> None:
-    idmaps: dict[tuple[int, int], int] = {}
+def _lend_until_the_end(
+    caller: _socket.socket, endings: list[int], lender: Lender, epilogues: list[tuple[str, ...]]
+) -> None:
     gc.freeze()
     gc.enable()
     while select.select([LAUNCHER_FD, *endings], [], [])[0] == [LAUNCHER_FD]:
         trees: list[int] = []
         try:
-            grants, _ = messages.receive(caller)
+            (grants, epilogue), _ = messages.receive(caller)
+            epilogues[:] = filter(is_due, [*epilogues, epilogue])
             try:
-                for path, writable in grants:
-                    trees.append(_lend(path, writable, host_id, idmaps))
+                for grant in grants:
+                    trees.append(lender.lend(*grant))
                 messages.send(caller, {}, trees)
             except OSError as error:
+                path, _, overlay = grants[len(trees) - len(grants)]
                 messages.send(
-                    caller, messages.failure("grants", error) | {"path": grants[len(trees) - len(grants)][0]}
+                    caller, messages.failure("overlay" if overlay else "grants", error) | {"path": path}
                 )
         except ConnectionError:
             return
         finally:
             for tree in trees:
                 os.close(tree)
-
-
-def _lend(path: str, writable: bool, host_id: int | None, idmaps: dict[tuple[int, int], int]) -> int:
-    """The caller resolved `path`. A link on the way now was planted since, and is refused."""
-    tree = root.copy_tree(path, root.WRITABLE if writable else root.READ_ONLY)
-    try:
-        found = os.fstat(tree)
-        if found.st_mode & 0o170000 == 0o120000:
-            raise OSError(40, os.strerror(40), path)  # ELOOP
-        if host_id is not None:
-            owner = found.st_uid, found.st_gid
-            try:
-                if owner not in idmaps:
-                    idmaps[owner] = _idmap(owner, host_id)
-                calls.mount_setattr(tree, calls.MOUNT_ATTR_IDMAP, user_namespace=idmaps[owner])
-            except OSError:
-                if writable:  # Otherwise the sandbox reads what any user may, which is less.
-                    raise
-        return tree
-    except OSError:
-        os.close(tree)
-        raise
-
-
-def _idmap(owner: tuple[int, int], host_id: int) -> int:
-    """A user namespace through which the files of `owner` belong to root's unprivileged stand-in."""
-    holder = calls.clone(calls.CLONE_NEWUSER)
-    if holder == 0:
-        calls.prctl(calls.PR_SET_PDEATHSIG, calls.SIGKILL)
-        select.select([], [], [], 10)
-        os._exit(0)
-    try:
-        _map_ids(holder, owner, (host_id, host_id))
-        return os.open(f"/proc/{holder}/ns/user", os.O_RDONLY)
-    finally:
-        os.kill(holder, calls.SIGKILL)
-        os.waitpid(holder, 0)
 
 
 def _remove_cgroups(parents: list[str]) -> None:

@@ -12,7 +12,7 @@ import os
 import select
 import sys
 
-from fumehood.guest import supervisor
+from fumehood.guest import files, supervisor
 from fumehood.linux import calls, seccomp
 from fumehood.linux.signals import signal
 from fumehood.template import confine, messages
@@ -111,6 +111,7 @@ def _fork(
 def _become_sandbox(channel: _socket.socket, settings: dict[str, Any]) -> NoReturn:
     try:
         plan, handles = confine.confine(channel, settings["filters"], settings["landlock"])
+        files.furnish(*plan["home"])
         guest = supervisor.Supervisor(channel.fileno(), plan["environment"], plan["workspace"])
         if plan["spare"]:
             guest.warm_up()

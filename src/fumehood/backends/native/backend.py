@@ -19,6 +19,7 @@ from fumehood.promises import Keeping
 from fumehood.template.messages import MAX_DESCRIPTORS
 
 T = TypeVar("T")
+_Key = tuple[tuple[str, ...], tuple[str, ...]]
 _MOST_GRANTS = MAX_DESCRIPTORS - 10
 
 
@@ -43,7 +44,7 @@ class Native:
     def _around(cls, template: Template) -> Self:
         """For one sandbox, from a template that was given a head start."""
         native = cls(spares=0)
-        native._templates.running[()] = template
+        native._templates.running[template.key] = template
         return native
 
     def keeps(self, plan: Plan) -> dict[str, Keeping]:
@@ -69,10 +70,10 @@ class Native:
 
 
 class _Templates:
-    """One for each set of preloaded modules."""
+    """One for each set of preloaded modules and of toolchains."""
 
     def __init__(self) -> None:
-        self.running: dict[tuple[str, ...], Template] = {}
+        self.running: dict[_Key, Template] = {}
         self._lock = threading.Lock()
 
     def make(self, plan: Plan, *, warm: bool = False) -> NativeInstance:
@@ -90,12 +91,13 @@ class _Templates:
         return self.make(plan, warm=True)
 
     def use(self, plan: Plan, work: Callable[[Template], T]) -> T:
+        key = plan.preload, plan.toolchains
         try:
             try:
-                return work(template := self._ready(plan.preload))
+                return work(template := self._ready(key))
             except ConnectionError:
-                self._drop(plan.preload, template)  # It was killed. Its sandboxes live on, and so do we.
-                return work(self._ready(plan.preload))
+                self._drop(template)  # It was killed. Its sandboxes live on, and so do we.
+                return work(self._ready(key))
         except SetUpFailed as failure:
             raise explain(failure.args[0]) from None
         except Impossible as reason:
@@ -104,20 +106,20 @@ class _Templates:
             report: dict[str, Any] = {"failed": "sandbox", "errno": error.errno, "cause": str(error)}
             raise explain(report) from None
 
-    def _ready(self, preload: tuple[str, ...]) -> Template:
+    def _ready(self, key: _Key) -> Template:
         with self._lock:
-            if not (template := self.running.get(preload)):
+            if not (template := self.running.get(key)):
                 if (machine := os.uname().machine) not in ("x86_64", "aarch64"):
                     raise Unsupported(f"the native back end runs on x86-64 and arm64, not on {machine}")
-                template = self.running[preload] = Template(preload)
+                template = self.running[key] = Template(*key)
         try:
             template.ready()
         except SetUpFailed:
-            self._drop(preload, template)
+            self._drop(template)
             raise
         return template
 
-    def _drop(self, preload: tuple[str, ...], template: Template) -> None:
+    def _drop(self, template: Template) -> None:
         with self._lock:
-            if self.running.get(preload) is template:
-                del self.running[preload]
+            if self.running.get(template.key) is template:
+                del self.running[template.key]

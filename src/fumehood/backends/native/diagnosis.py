@@ -36,6 +36,11 @@ def explain(report: dict[str, Any]) -> FumehoodError:
         )
     if step == "grants":
         return _about_a_grant(report["path"], cause)
+    if step == "overlay":
+        return Unsupported(
+            f"{report['path']} cannot be made copy-on-write for a review ({cause}). That takes Linux 5.19, "
+            "no mount within the folder, and $FUMEHOOD_HOME outside it, on a file system such as ext4 or xfs."
+        )
     if step == "preload":
         return SandboxError(
             f"preload failed: {cause}. Only modules installed for {sys.executable} can be preloaded."

@@ -24,7 +24,11 @@ class NativeInstance:
     ) -> None:
         """Raises ConnectionError if the template has died."""
         self.template, self._plan = template, plan
-        self._writable = [path for path, writable in grants.items() if writable]
+        self._writable = [
+            plan.overlay if plan.overlay and path == plan.workspace else path
+            for path, writable in grants.items()
+            if writable
+        ]
         self.after_close: Callable[[], None] | None = None
         self._owner = os.getpid()
         self._lock = threading.Lock()
@@ -42,7 +46,7 @@ class NativeInstance:
             on_failure.pop_all()
 
     def _set_up(self, orders: dict[str, Any], grants: dict[str, bool]) -> list[int]:
-        trees = self.template.borrow(grants) if grants else []
+        trees = self.template.borrow(grants, self._plan) if grants else []
         self.stream.settimeout(_PATIENCE)
         try:
             with suppress(ConnectionError):  # If it has failed already, its report says why.

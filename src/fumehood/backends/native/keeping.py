@@ -34,6 +34,7 @@ _GET_A_CGROUP = (
 _GET_THE_CPU_CONTROLLER = (
     f"{_GET_A_CGROUP} For a user, systemd may also need Delegate=cpu memory pids in user@.service."
 )
+SWEPT = Keeping("watched", "the folders are swept after each command", "To prevent them, use --review.")
 _NO_LANDLOCK = Keeping(
     "unkept",
     "the kernel has no Landlock, or only its first version",
@@ -47,6 +48,11 @@ def keeping(plan: Plan, place: Place, landlock_abi: int) -> dict[str, Keeping]:
     kept["FS-6"] = (
         Keeping("enforced", f"Landlock ABI {landlock_abi}") if landlock_abi >= LEAST_ABI else _NO_LANDLOCK
     )
+    if plan.guarded:
+        kept["FS-7"] = Keeping("enforced", "read-only mounts, with their parents pinned")
+        kept["FS-8"] = SWEPT
+    if plan.overlay:
+        kept["FS-9"] = Keeping("enforced", "an overlay file system")
     if limits.time:
         kept["RES-1"] = Keeping("enforced", "a timer inside, and another outside")
     if limits.cpu_time:

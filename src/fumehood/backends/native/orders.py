@@ -6,7 +6,7 @@ from typing import Any
 
 from fumehood.backends.native import layout
 from fumehood.backends.native.template import Template
-from fumehood.backends.plan import Plan
+from fumehood.backends.plan import HOME, Plan
 from fumehood.linux import access
 from fumehood.policy import Limits
 
@@ -34,6 +34,7 @@ def orders(template: Template, plan: Plan) -> tuple[dict[str, Any], dict[str, bo
     return {
         "workspace": plan.workspace,
         "environment": dict(plan.environment),
+        "home": (HOME, plan.home),
         "layout": steps,
         "new_root": new_root,
         "grants": list(grants),

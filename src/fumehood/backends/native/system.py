@@ -41,7 +41,7 @@ _LINKS = {
 
 
 class System:
-    def __init__(self) -> None:
+    def __init__(self, toolchains: tuple[str, ...]) -> None:
         user_site = site.USER_SITE if site.ENABLE_USER_SITE else None
         self.sites = [user_site] if user_site and os.path.isdir(user_site) else []
         self.items: Items = {
@@ -56,7 +56,11 @@ class System:
                 self.items[path] = ("device", False)
         prefixes = {sys.prefix, sys.exec_prefix, sys.base_prefix, sys.base_exec_prefix}
         own = [prefix for prefix in prefixes if prefix not in ("/", "/usr", "/usr/local")]
-        for path in [*_PROGRAMS, *(prefix for prefix in own if os.path.isdir(f"{prefix}/conda-meta"))]:
+        for path in [
+            *_PROGRAMS,
+            *toolchains,
+            *(prefix for prefix in own if os.path.isdir(f"{prefix}/conda-meta")),
+        ]:
             self._show(path)
         # Parts of each prefix, because a virtual environment's own folder may be a project with secrets.
         python = [f"{prefix}/{part}" for prefix in own for part in _PARTS_OF_A_PYTHON]

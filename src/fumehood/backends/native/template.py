@@ -21,6 +21,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from fumehood.backends.plan import Plan
+
 _START_PATIENCE = 120.0
 _STAND_INS = (2_000_000_000, 65534)
 """Who root's workloads are on the host: an id that owns nothing, or else `nobody`."""
@@ -38,11 +40,12 @@ class SetUpFailed(Exception):
 
 
 class Template:
-    def __init__(self, preload: tuple[str, ...], *, cells: bool = True) -> None:
+    def __init__(self, preload: tuple[str, ...], toolchains: tuple[str, ...], *, cells: bool = True) -> None:
         """Without `cells` it starts sooner, for commands alone."""
         self._lock = _thread.allocate_lock()
         self._report: dict[str, Any] | None = None
-        self.system = System()
+        self.key = preload, toolchains
+        self.system = System(toolchains)
         self._layout = layout.for_template(self.system)
         self.programs = [
             path + "/" * is_folder
@@ -126,10 +129,14 @@ class Template:
         """Raises ConnectionError if the fork server has died."""
         messages.send(self._server, None, [channel])
 
-    def borrow(self, grants: dict[str, bool]) -> list[int]:
+    def borrow(self, grants: dict[str, bool], plan: Plan) -> list[int]:
+        wanted = [
+            (path, writable, plan.overlay if path == plan.workspace else None)
+            for path, writable in grants.items()
+        ]
         with self._lock:
             try:
-                messages.send(self._lender, list(grants.items()))
+                messages.send(self._lender, (wanted, plan.epilogue))
                 report, trees = messages.receive(self._lender)
             except BaseException:
                 # An answer may be on its way, and must never be taken for the next sandbox's.
