@@ -59,7 +59,7 @@ def test_json_holds_both_streams(shell):
     result = json.loads(done.stdout)
     assert set(result.pop("usage")) == {"wall_time", "cpu_time"}
     expected = {"ok": False, "exit_code": 3, "stdout": "é\n", "stderr": "\ufffd"}
-    assert result == expected | {"truncated": False, "limit": None, "denials": []}
+    assert result == expected | {"truncated": False, "limit": None, "denials": [], "hints": []}
     assert (done.returncode, done.stderr) == (3, "")
 
 

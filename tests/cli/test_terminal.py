@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from parts import eventually
+from parts import eventually, need_program
 
 BASH = "env PS1='inside> ' bash --norc"
 WHICH = "bash -c 'for fd in 0 1 2; do [ -t $fd ] && found+=$fd; done; echo $found > terminals'"
@@ -178,3 +178,76 @@ def test_stderr_reaches_the_terminal_once_translated_while_stdout_is_exact(termi
     session = terminal("fumehood run -- bash -c 'echo out; echo err >&2' > log")
     assert session.expect("\n") == "err\r"
     assert (session.process.wait(), Path("log").read_bytes()) == (0, b"out\n")
+
+
+def test_a_full_screen_editor_edits_a_file(terminal):
+    need_program("vim")
+    Path("notes").write_text("first line\n")
+    session = terminal("TERM=xterm exec fumehood run -- vim -u NONE -N notes")
+    session.expect("\x1b[?1049h")  # The alternate screen.
+    session.expect("first line")
+    session.answer(":echo &lines * &columns\r", str(31 * 97))
+    session.answer("osecond é\x1b:wq\r", "\x1b[?1049l")
+    assert (session.process.wait(), session.modes()) == (0, session.usual)
+    assert (Path("notes").read_text(), os.listdir()) == ("first line\nsecond é\n", ["notes"])
+
+
+def test_a_pager_reads_its_keys_from_the_terminal(terminal):
+    need_program("less")
+    session = terminal("TERM=xterm exec fumehood run -- bash -c 'seq -f line-%g 500 | less'")
+    assert "line-31" not in session.expect("line-30")
+    session.answer("G", "line-500")
+    session.type("q")
+    assert (session.process.wait(), session.modes()) == (0, session.usual)
+
+
+TYPIST = """
+import errno, fcntl, os, termios
+for fd in (0, 1, 2, os.open("/dev/tty", os.O_RDWR)):
+    try:
+        fcntl.ioctl(fd, termios.TIOCSTI, b"x")
+    except OSError as error:
+        print(errno.errorcode[error.errno], end=" ")
+print()
+"""
+
+
+def test_the_command_cannot_type_into_the_terminal(terminal):
+    Path("typist.py").write_text(TYPIST)
+    session = terminal('fumehood run -- python typist.py; echo over; read; echo "got <$REPLY>"')
+    assert session.expect("over").split() == ["EPERM"] * 4
+    session.answer("mine\r", "got <mine>")
+
+
+def test_dev_tty_is_the_commands_own(terminal):
+    session = terminal("fumehood run -- bash -c 'stty -F /dev/tty rows 7; stty size; ls -m /dev/pts'")
+    assert (session.expect("\r\n"), session.expect("\r\n")) == ("7 97", "0, ptmx")
+    assert (session.process.wait(), termios.tcgetwinsize(session.master)) == (0, (31, 97))
+
+
+def test_without_a_terminal_of_its_own_the_command_has_no_dev_tty(terminal):
+    line = "bash -c 'echo reached > /dev/tty' < /dev/null &> log"
+    assert terminal(line).expect("\r\n") == "reached"
+    assert terminal(f"fumehood run -- {line}").process.wait() == 1
+    assert "No such device" in Path("log").read_text()
+
+
+PROMPTER = """
+from fumehood.cli import main
+main(["run", "--", "true"])
+try:
+    while True:
+        print(input("ready? ").upper())
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+
+
+def test_a_prompt_that_follows_the_command_gets_every_key(terminal):
+    Path("prompter.py").write_text(PROMPTER)
+    session = terminal("exec python prompter.py")
+    for word in ("one", "two", "three"):
+        session.expect("ready? ")
+        session.answer(f"{word}\r", word.upper())
+    session.expect("ready? ")
+    session.answer("\x03", "interrupted")

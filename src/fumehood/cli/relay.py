@@ -5,6 +5,7 @@ behind it, or type into the user's terminal. A command that is run at a terminal
 
 The main thread passes output on, a second input, and a third signals. Python's own handlers will not do for
 those: they wait until the main thread wakes, and may then run inside the sandbox's lock.
+Once the command has ended, the keys and the signals are ours again, so that a prompt can follow.
 """
 
 import gc
@@ -47,10 +48,11 @@ class Relay:
         self._terminals = list(filter(os.isatty, (0, 1, 2))) if passing_output and _in_foreground() else []
         # In a pipeline, the other programs need the terminal as it is.
         self._keyboard = _Keyboard(self._terminals[:2] == [0, 1])
-        self._writing = False
+        self._writing, self._ended, self._reading = False, False, threading.Lock()
         self._last_signal, self._came_too_late = 0, False
 
     def run(self) -> Result:
+        handlers = {number: signal.getsignal(number) for number in _CAUGHT}
         signals = _catch_signals()  # First, so that none ends us while the terminal is raw.
         signal.signal(signal.SIGALRM, self._stop_waiting)
         try:
@@ -64,7 +66,11 @@ class Relay:
                 self._pass_output()
             return self._process.wait()
         finally:
+            self._stop_reading()
             self._keyboard.give_back(for_good=True)
+            signal.set_wakeup_fd(-1)
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
 
     def _spawn(self) -> Process:
         merged = self._passing_output and os.path.sameopenfile(1, 2)  # One pipe keeps their order.
@@ -95,7 +101,14 @@ class Relay:
             while not _in_foreground():
                 time.sleep(0.1)
             self._keyboard.take()
-        return os.read(0, wire.CHUNK)
+        with self._reading:
+            return b"" if self._ended or self._process.exit_code is not None else os.read(0, wire.CHUNK)
+
+    def _stop_reading(self) -> None:
+        """A read under way is over at once, unless another program took the input that it was woken for."""
+        self._ended = True
+        if self._reading.acquire(timeout=0.2):
+            self._reading.release()
 
     def _pass_output(self) -> None:
         for chunk in self._process.stream():
