@@ -41,6 +41,7 @@ _RUNS_A_LOOP = frozenset(("run", "run_until_complete", "run_forever"))
 _REHEARSALS = 20
 _PRACTICE = "pass; 1 + len([])"
 """What runs, as cell 0, for a request with no code."""
+_SNAPSHOT = ord("!")  # How a request starts that `snapshots` reads the rest of.
 _FIRST_PRIVATE_FD = 200  # Clear of the small numbers that scripts like to dup2 onto.
 _flush_c_streams = ctypes.CDLL(None).fflush
 
@@ -53,8 +54,12 @@ def main(
         requests, replies, stdout, stderr = _take_descriptors(requests, replies, stdout, stderr)
         kernel.begin(stdout, stderr)
         _become_fresh(environment, workspace)
+        home = environment["HOME"]
         for request in _lines(requests):
-            reply = memoryview(kernel.answer(request))
+            if request[0] != _SNAPSHOT:
+                reply = memoryview(kernel.answer(request))
+            else:
+                reply = memoryview(kernel.snapshot(request, requests, replies, home, workspace))
             while reply:
                 reply = reply[os.write(replies, reply) :]
         status = 0
@@ -69,7 +74,7 @@ def _lines(fd: int) -> Iterator[bytes]:
     pieces = []
     while piece := os.read(fd, wire.CHUNK):
         pieces.append(piece)
-        if piece.endswith(b"\n"):
+        if piece.endswith(b"\n") or pieces[0][0] == _SNAPSHOT:
             line, pieces = b"".join(pieces), []
             yield line
 
@@ -186,6 +191,13 @@ class Kernel:
         self._flush()
         reply = [value, error, display.collect(), too_large, _cpu_time() - started]
         return _fit(reply, room)
+
+    def snapshot(self, start: bytes, requests: int, replies: int, home: str, workspace: str) -> bytes:
+        from fumehood.guest.snapshots import serve
+
+        reply = serve(start, requests, replies, home, workspace, self._names, self._path)
+        self._flush()
+        return reply
 
     def _interrupt(self, number: int, frame: object) -> None:
         if self._in_cell:

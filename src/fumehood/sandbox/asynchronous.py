@@ -16,6 +16,7 @@ from fumehood.sandbox.sources import Source
 
 if TYPE_CHECKING:
     from fumehood.sandbox.review import Review
+    from fumehood.sandbox.snapshots import SnapshotReport
 
 
 class AsyncSandbox:
@@ -88,6 +89,16 @@ class AsyncSandbox:
     ) -> "AsyncProcess":
         steps = commands.spawn(self._core, command, pty, env, cwd, timeout, (on_stdout, on_stderr))
         return AsyncProcess(await self._driver.run(steps), self._driver)
+
+    async def snapshot(self, path: PathLike) -> "SnapshotReport":
+        from fumehood.sandbox import snapshots
+
+        return await self._driver.run(snapshots.snapshot(self._core, path))
+
+    async def restore(self, path: PathLike) -> "SnapshotReport":
+        from fumehood.sandbox import snapshots
+
+        return await self._driver.run(snapshots.restore(self._core, path))
 
     async def review(self) -> "Review":
         self._core.check_review()

@@ -16,6 +16,7 @@ from fumehood.sandbox.thread_driver import ThreadDriver
 
 if TYPE_CHECKING:
     from fumehood.sandbox.review import Review
+    from fumehood.sandbox.snapshots import SnapshotReport
 
 
 class Sandbox:
@@ -104,6 +105,18 @@ class Sandbox:
     ) -> "Process":
         steps = commands.spawn(self._core, command, pty, env, None, None, (None, None), wiring)
         return Process(self._driver.run(steps), self._driver)
+
+    def snapshot(self, path: PathLike) -> "SnapshotReport":
+        """Save its private files and its variables in a file on the host."""
+        from fumehood.sandbox import snapshots
+
+        return self._driver.run(snapshots.snapshot(self._core, path))
+
+    def restore(self, path: PathLike) -> "SnapshotReport":
+        """Bring in a snapshot's files and variables, in place of any with the same names."""
+        from fumehood.sandbox import snapshots
+
+        return self._driver.run(snapshots.restore(self._core, path))
 
     def review(self) -> "Review":
         """Close a sandbox that was made with `review=True`, and return the changes that it holds."""

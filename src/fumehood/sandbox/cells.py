@@ -12,6 +12,7 @@ from fumehood.errors import SandboxError, Unsupported
 from fumehood.gate import Action
 from fumehood.sandbox.core import Core
 from fumehood.sandbox.execution import CEILING, Execution, Listener, Timeout, seconds_allowed, summarise
+from fumehood.sandbox.link import Channel
 from fumehood.sandbox.results import CellError, Output, Result, Usage
 from fumehood.sandbox.sources import Feed
 from fumehood.sandbox.steps import Steps, Until
@@ -71,21 +72,43 @@ def _cell(
     core: Core, feed: Feed, seconds: float | None, room: int, listeners: tuple[Listener, Listener]
 ) -> Steps[Result]:
     earlier = core.cells
-    ahead = [cell for cell in earlier if not cell.over()]
+    execution = yield from _turn(core, seconds, listeners)
+    try:
+        execution.reply_room = room
+        yield from execution.run(feed, close_input=False)
+    except BaseException:
+        execution.channel.abandon()
+        raise
+    return _result(core, execution, any(map(_lost_unreported, earlier)))
+
+
+def unreported_turn(core: Core) -> Steps[Execution]:
+    """For work that has no `Result`. Abandon its channel at the end, and the next cell reports a loss."""
+    earlier = core.cells
+    execution = yield from _turn(core, core.policy.limits.time, (None, None))
+    core.cells = [*filter(_lost_unreported, earlier), *core.cells]
+    return execution
+
+
+def _turn(core: Core, seconds: float | None, listeners: tuple[Listener, Listener]) -> Steps[Execution]:
+    ahead = [cell for cell in core.cells if not cell.over()]
     execution = Execution(core, {"job": "cell", "fresh": core.interpreter_is_suspect}, seconds, listeners)
     try:
-        execution.reply_room, core.interpreter_is_suspect = room, False
+        core.interpreter_is_suspect = False
         core.cells = [*ahead, execution.channel]
         if ahead:  # Cells take turns, and a cell's time starts with its own.
             yield Until(lambda: all(cell.over() for cell in ahead))
             core.cells = [cell for cell in core.cells if cell not in ahead]
             execution.start_clock()
-        yield from execution.run(feed, close_input=False)
     except BaseException:
         execution.channel.abandon()
         raise
-    # A cell that was cancelled had no result in which to say that it took the state with it.
-    return _result(core, execution, any(c.abandoned and c.ending and c.ending.state_lost for c in earlier))
+    return execution
+
+
+def _lost_unreported(cell: Channel) -> bool:
+    """A cell that was cancelled had no result in which to say that it took the state with it."""
+    return bool(cell.abandoned and cell.ending and cell.ending.state_lost)
 
 
 def _result(core: Core, execution: Execution, lost_earlier: bool) -> Result:
