@@ -7,6 +7,8 @@ import site
 import sys
 
 from fumehood import hostpaths
+from fumehood.backends.toolchains.layouts import CONDA
+from fumehood.backends.toolchains.survey import is_lib_alias, is_really_there
 from fumehood.hostpaths import trace, within
 
 TYPE_CHECKING = False
@@ -22,7 +24,7 @@ _PROGRAMS = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/n
 _SETTINGS = """alternatives crypto-policies fonts ld.so.cache localtime mime.types os-release pki/ca-trust
     pki/tls/certs protocols services ssl/certs ssl/openssl.cnf terminfo"""
 _DEVICES = ["null", "zero", "full", "random", "urandom", "tty"]
-_PARTS_OF_A_PYTHON = ["bin", "include", "lib", "lib64", "pyvenv.cfg"]
+_PARTS_OF_A_PYTHON = "bin include lib lib64 pyvenv.cfg"
 _TEXTS = {
     "passwd": f"user:x:1000:1000::{HOME}:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
     "group": "user:x:1000:\nnogroup:x:65534:\n",
@@ -56,14 +58,12 @@ class System:
                 self.items[path] = ("device", False)
         prefixes = {sys.prefix, sys.exec_prefix, sys.base_prefix, sys.base_exec_prefix}
         own = [prefix for prefix in prefixes if prefix not in ("/", "/usr", "/usr/local")]
-        for path in [
-            *_PROGRAMS,
-            *toolchains,
-            *(prefix for prefix in own if os.path.isdir(f"{prefix}/conda-meta")),
-        ]:
+        for path in _PROGRAMS:
             self._show(path)
+        for path in toolchains:
+            self._show_as_surveyed(path)
         # Parts of each prefix, because a virtual environment's own folder may be a project with secrets.
-        python = [f"{prefix}/{part}" for prefix in own for part in _PARTS_OF_A_PYTHON]
+        python = [path for prefix in own for path in _parts(prefix)]
         python += [
             sys.executable,
             os.path.dirname(os.__file__),
@@ -83,10 +83,28 @@ class System:
         self.items |= link_items(links, named)
         return [real, *links]
 
+    def _show_as_surveyed(self, named: str) -> None:
+        """A link is copied and never followed, so one that was planted since the survey shows nothing."""
+        if os.path.exists(named):
+            real, links = trace(named)
+            if not links:
+                self.items[real] = ("system", os.path.isdir(real))
+            self.items |= {path: item for path, item in link_items(links, named).items() if path != HOME}
+
     def library_path(self) -> str:
         """Some builds of Python find their own library through this variable. Nothing else of it is kept."""
         folders = os.environ.get("LD_LIBRARY_PATH", "").split(":")
         return ":".join(folder for folder in folders if any(within(folder, p) for p in self.installation))
+
+
+def _parts(prefix: str) -> list[str]:
+    """Not those that are links: a workload can make a part that its workspace's environment lacks."""
+    parts = CONDA if os.path.isdir(f"{prefix}/conda-meta") else _PARTS_OF_A_PYTHON
+    return [
+        f"{prefix}/{part}"
+        for part in parts.split()
+        if is_really_there(prefix, part) or (part == "lib64" and is_lib_alias(prefix))
+    ]
 
 
 def link_items(links: dict[str, str], named: str) -> Items:
