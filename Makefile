@@ -23,9 +23,11 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.bench .bench/node_modules
+bench: .venv/.dev .venv/.bench .bench/node_modules
 	@$(COMPILE)
 	$(BIN)/python bench/startup.py
+	@scripts/install-packages gcc:gcc libc6-dev
+	$(BIN)/python bench/work.py
 
 # Debian ships Python without ensurepip, and a small system may have no libseccomp.
 $(BIN)/pip:
