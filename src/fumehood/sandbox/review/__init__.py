@@ -1,20 +1,11 @@
-"""Changes that a sandbox made to a copy-on-write workspace, held until someone applies them."""
+"""Changes that a sandbox made to a copy-on-write workspace, held until someone applies them.
 
-from fumehood.policy import Policy
+The workload writes to an overlay's upper layer, in a `store`. When it has ended, `scan` compares that layer
+with the host, by a `baseline` from the start, and lists the `entries`. Each is checked against the host
+again at the moment of `applying` it.
+"""
 
+from fumehood.sandbox.review.lifecycle import begin, end
+from fumehood.sandbox.review.surface import Applied, Change, Review
 
-def begin(store: str, workspace: str, policy: Policy) -> None:
-    """Make the store, with the empty folders `upper` and `work`. No workload exists yet."""
-    import os
-
-    for name in ("upper", "work"):
-        os.makedirs(f"{store}/{name}")
-
-
-def end(store: str) -> None:
-    """Every process of the sandbox has ended, or it never started."""
-
-
-class Review:
-    def __init__(self, id: str) -> None:
-        self.id = id
+__all__ = ["Applied", "Change", "Review", "begin", "end"]
