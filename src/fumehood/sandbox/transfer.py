@@ -2,7 +2,8 @@
 
 Links inside a folder are copied as links, and never followed. What cannot be copied safely is left out, and
 its name is returned: devices, sockets and FIFOs; what `files.deny` matches; fumehood's state folder; and on
-the way out, what would replace the policy or this Python, and a link that could lead out of the copy.
+the way out, what the host would execute, what would replace the policy or this Python, and a link that could
+lead out of the copy.
 """
 
 import errno
@@ -23,6 +24,8 @@ from fumehood.sandbox import hostfiles
 from fumehood.sandbox.commands import c_text
 from fumehood.sandbox.core import Core, PathLike
 from fumehood.sandbox.files import call, describe, entries, inside
+from fumehood.sandbox.guard.names import POINTER, is_git_folder, why_in_git_folder, why_protected
+from fumehood.sandbox.guard.scope import exempts
 from fumehood.sandbox.results import FileInfo
 from fumehood.sandbox.sources import Feed
 from fumehood.sandbox.steps import Blocking, Steps
@@ -54,6 +57,7 @@ class _Copy:
         self._core, self._inner, self._outer = core, inner, outer
         self._left_out: list[str] = []
         self._bytes = 0
+        self._arriving: set[str] = set()
         self._state = os.path.realpath(state_path())
         ours = (*core.policy.sources, sys.executable, *site.getsitepackages(), *fumehood.__path__)
         self._kept = {*core.plan.protected, *map(os.path.realpath, ours)}
@@ -108,6 +112,10 @@ class _Copy:
             if into_folder or os.path.isdir(self._outer):
                 self._outer = os.path.join(self._outer, os.path.basename(inside(self._core, self._inner)))
                 self._refuse_if_denied()
+            self._arriving = {self._outer}
+            if why := self._executed(self._outer, top):
+                remedy = "to allow this, add it to files.unprotect"
+                raise OSError(errno.EACCES, f"It is protected, since {why} (FS-8); {remedy}", self._outer)
             if self._protected(self._outer):
                 raise OSError(errno.EACCES, "It is part of the policy or of this Python (FS-5)", self._outer)
             yield from self._fetch_file(self._inner, self._outer, top)
@@ -115,9 +123,10 @@ class _Copy:
         listing = yield from entries(self._core, "list", self._inner, recursive=True)
         yield Blocking(partial(hostfiles.make_folder, self._outer))
         parents = {os.path.dirname(entry.path) for entry in listing}
+        self._arriving = {_join(self._outer, entry.path) for entry in listing}
         for entry in listing:
             outer, inner = _join(self._outer, entry.path), _join(self._inner, entry.path)
-            if self._denied(outer, inner) or self._protected(outer):
+            if self._denied(outer, inner) or self._protected(outer) or self._executed(outer, entry):
                 self._left_out.append(entry.path)
             elif entry.kind == "folder":
                 if entry.path not in parents:  # It is empty, or it cannot be entered and this says so.
@@ -159,6 +168,21 @@ class _Copy:
 
     def _protected(self, outer: str) -> bool:
         return any(within(outer, path) for path in self._kept)
+
+    def _executed(self, outer: str, entry: FileInfo) -> str | None:
+        """Why the host would run it. A bare repository is known by what it will hold, under any name."""
+        files, workspace, link = self._core.policy.files, self._core.workspace, entry.kind == "link"
+        if not files.protect or exempts(files.unprotect, outer, workspace):
+            return None
+        why = why_protected(outer.removeprefix(workspace + "/"), link=link)
+        parts = outer.split("/")
+        for at in range(1, len(parts)):
+            if not why and (found := why_in_git_folder(parts[at:], link=link)):
+                why = found if self._will_be_a_git_folder("/".join(parts[:at])) else None
+        return None if why == POINTER and entry.kind == "folder" else why
+
+    def _will_be_a_git_folder(self, folder: str) -> bool:
+        return is_git_folder(folder, lambda path: path in self._arriving or os.path.lexists(path))
 
     def _refuse_if_denied(self) -> None:
         if within(self._outer, self._state):

@@ -4,6 +4,8 @@ A coding agent keeps its sessions, logs and credentials beside its settings, and
 only the parts of its folder that name commands or grant permissions are listed.
 """
 
+from collections.abc import Callable
+
 _TABLE = {
     "a git hook manager runs it": """
         .husky .githooks .pre-commit-config.yaml .pre-commit-config.yml lefthook.yml lefthook.yaml
@@ -70,6 +72,12 @@ def why_in_git_folder(parts: list[str], *, link: bool = False) -> str | None:
         if part in IN_A_GIT_FOLDER and not rest:
             return IN_A_GIT_FOLDER[part]
     return POINTER if nested and link else None
+
+
+def is_git_folder(folder: str, exists: Callable[[str], object]) -> bool:
+    """As git decides, except that the content of HEAD is not looked at."""
+    ways = (("HEAD", "commondir"), ("HEAD", "objects", "refs"))
+    return any(all(exists(f"{folder}/{name}") for name in names) for names in ways)
 
 
 def is_sample(hook: str) -> bool:

@@ -1,0 +1,73 @@
+"""What a sweep needs, kept in the state folder in case the sandbox's owner is killed.
+
+The owner holds a lock on its journal, and removes the file after the last sweep. So one that nobody holds is
+owed a sweep: by the back end's epilogue, or else by the next start.
+"""
+
+import marshal
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from fcntl import LOCK_EX, LOCK_NB, flock
+from io import FileIO
+
+import msgspec
+
+import fumehood
+
+# With no site and no search for our package, nothing that a workload left on Python's path is imported.
+_EPILOGUE = """
+import importlib.util as util, sys
+package, libraries, journal = sys.argv[1:]
+sys.path.append(libraries)
+spec = util.spec_from_file_location("fumehood", package + "/__init__.py")
+sys.modules["fumehood"] = module = util.module_from_spec(spec)
+spec.loader.exec_module(module)
+from fumehood.sandbox.guard.recovery import epilogue
+epilogue(journal)
+"""
+
+
+def path_of(state: str, sandbox: str) -> str:
+    return f"{state}/journals/{sandbox}"
+
+
+def epilogue_for(path: str) -> tuple[str, ...]:
+    libraries = os.path.dirname(msgspec.__path__[0])
+    return path, sys.executable, "-I", "-S", "-B", "-c", _EPILOGUE, fumehood.__path__[0], libraries, path
+
+
+def write(path: str, entries: dict[str, object]) -> FileIO:
+    """It is held for as long as the result is open."""
+    with suppress(FileExistsError):
+        os.mkdir(os.path.dirname(path), 0o700)
+    file = FileIO(path, "x")
+    try:
+        flock(file, LOCK_EX)
+        with open(file.fileno(), "wb", closefd=False) as buffered:
+            marshal.dump(entries | {"format": 1, "boot": boot()}, buffered)
+    except BaseException:
+        file.close()
+        os.unlink(path)
+        raise
+    return file
+
+
+def abandoned(state: str) -> Iterator[str]:
+    """Each is held until the next is asked for. An empty one is about to be written."""
+    try:
+        names = os.listdir(path_of(state, ""))
+    except FileNotFoundError:
+        return
+    for name in names:
+        with suppress(BlockingIOError, FileNotFoundError), FileIO(path := path_of(state, name)) as file:
+            flock(file, LOCK_EX | LOCK_NB)
+            if (found := os.fstat(file.fileno())).st_size and found.st_nlink:
+                yield path
+
+
+def boot() -> bytes:
+    with suppress(OSError), FileIO("/proc/sys/kernel/random/boot_id") as file:
+        return file.read(64)
+    return b""

@@ -1,0 +1,156 @@
+"""Judge the protected files that differ from the baseline: let them be, report them, or quarantine them."""
+
+import os
+import stat
+from functools import lru_cache
+from itertools import count
+
+from fumehood.audit import open_log
+from fumehood.backends.repository import Setting, parse_config, pointed_at
+from fumehood.decision import Decision
+from fumehood.errors import AuditError
+from fumehood.escape import printable
+from fumehood.hostpaths import within
+from fumehood.sandbox.guard import quarantine
+from fumehood.sandbox.guard.disk import Disk
+from fumehood.sandbox.guard.inert import as_config, is_inert
+from fumehood.sandbox.guard.names import CONFIG, POINTER, why_protected
+from fumehood.sandbox.guard.scope import Scope
+from fumehood.sandbox.guard.survey import Baseline, Survey, stamp
+
+_parse = lru_cache(maxsize=64)(parse_config)
+_LONGEST_SHOWN = 300
+
+
+class Verdicts:
+    def __init__(
+        self, disk: Disk, scope: Scope, base: Baseline, survey: Survey, state: str, sandbox: str
+    ) -> None:
+        self._disk, self._scope, self._base, self._survey = disk, scope, base, survey
+        self._sandbox, self._store = sandbox, f"{state}/quarantine/{sandbox}"
+        self._numbers = count(1)
+        self._originals = {(mark, *path.split("/")[-2:]) for path, mark in base.stamps.items()}
+
+    def carry_out(self, paths: list[str]) -> list[Decision]:
+        denials: list[Decision | None] = []
+        new: dict[str, list[str]] = {}
+        for path in sorted(paths):
+            top, why, found = self._survey.files[path]
+            came_along = (stamp(found), *path.split("/")[-2:]) in self._originals  # With a renamed folder.
+            if (came_along and self._base.sealed) or self._is_out_of_reach(path, found):
+                self._base.stamps[path] = stamp(found)
+            elif came_along or path in self._base.stamps:
+                self._base.stamps[path] = stamp(found)
+                denials.append(self._changed(path, why))
+            elif why == CONFIG and stat.S_ISREG(found.st_mode):
+                denials.append(self._new_config(path))
+            elif not (self._leads_somewhere_guarded(path) if why == POINTER else self._is_a_copy(path)):
+                new.setdefault(top, []).append(path)
+        denials += [self._quarantine(top, files) for top, files in new.items()]
+        return [denial for denial in denials if denial]
+
+    def _is_out_of_reach(self, path: str, found: os.stat_result) -> bool:
+        """Under a read-only mount, only the host can have written it."""
+        return found.st_nlink == 1 and any(
+            within(path, pin) and (now := self._disk.stat(pin)) and now.st_ino == inode
+            for pin, inode in self._base.sealed.items()
+        )
+
+    def _is_a_copy(self, path: str) -> bool:
+        """A new worktree or clone brings the project's own settings along."""
+        for top in self._survey.work_trees:
+            twin = self._scope.workspace + path[len(top) :]
+            if within(path, top) and twin in self._base.stamps and "/.git/" not in path[len(top) :]:
+                ours, theirs, content = self._disk.stat(path), self._disk.stat(twin), self._disk.read(path)
+                if ours and theirs and not ours.st_mode & ~theirs.st_mode & 0o100:
+                    return content is not None and content == self._disk.read(twin)
+        return False
+
+    def _leads_somewhere_guarded(self, pointer: str) -> bool:
+        folder, name = os.path.split(pointer)
+        if (content := self._disk.read(pointer)) is None:
+            return False
+        if not (named := pointed_at(content, "" if name == "commondir" else "gitdir: ")):
+            return name == ".git"  # Git refuses it. Some tools make one to stop its search.
+        if not (target := self._plainly(folder, named)):
+            return False
+        is_surveyed = target in self._survey.repositories
+        if name == "commondir":  # Git needs no HEAD in its target, so a walk would not notice that.
+            return is_surveyed and os.path.dirname(folder) == f"{target}/worktrees"
+        return is_surveyed or self._scope.is_walked(target)
+
+    def _plainly(self, folder: str, named: str) -> str | None:
+        """Where it leads, if that is in a writable folder and through no link."""
+        real, links = self._disk.trace(os.path.join(folder, named))
+        return real if real and not links and self._scope.writable(real) else None
+
+    def _suspects(self, config: str, settings: list[Setting]) -> list[Setting]:
+        def may_work_in(named: str) -> bool:
+            if not (top := self._plainly(os.path.dirname(config), named)):
+                return False
+            in_git = any(within(top, folder) for folder in self._survey.repositories)
+            return not in_git and self._scope.is_walked(top) and not why_protected(self._name(top), link=True)
+
+        return [setting for setting in settings if not is_inert(setting, may_work_in)]
+
+    def _new_config(self, path: str) -> Decision | None:
+        """Read each time, since a write through a mapping need not change a file's times."""
+        if (content := self._disk.read(path)) is None:
+            return self._quarantine(path, [path])
+        settings, sound = _parse(content)
+        if not (suspects := set(self._suspects(path, settings))) and sound:
+            return None
+        kept = os.fsencode(as_config([setting for setting in settings if setting not in suspects]))
+        keys = _shown(", ".join(sorted({key for key, _ in suspects})) or "lines that git cannot read")
+        return self._quarantine(path, [path], kept, f"; a copy without {keys} took its place")
+
+    def _changed(self, path: str, why: str) -> Decision | None:
+        """The user may have done this, so it stays."""
+        if path in self._base.configs and (content := self._disk.read(path)) is not None:
+            (before, _), (now, sound) = _parse(self._base.configs[path]), _parse(content)
+            self._base.configs[path] = content
+            if sound and self._suspects(path, before) == self._suspects(path, now):
+                return None
+        reason = (
+            f"{_shown(self._name(path))} changed while the sandbox could write it, and {why}. "
+            "It was left as it is: check it, unless the change is yours."
+        )
+        return self._deny("files.changed", {"path": _shown(path)}, reason, path)
+
+    def _quarantine(self, top: str, files: list[str], kept: bytes | None = None, note: str = "") -> Decision:
+        folder = next(name for n in self._numbers if not os.path.lexists(name := f"{self._store}/{n}"))
+        place, problem = f"{folder}/{os.path.basename(top)}", None
+        for path in files:
+            try:
+                quarantine.move(self._disk, path, place + path[len(top) :], kept)
+            except OSError as error:
+                problem = f"{_shown(self._name(path))} could not be moved to quarantine: {error.strerror}"
+        if top not in self._base.folders:
+            quarantine.remove_emptied(self._disk, files, top)
+        subject = files[0] if len(files) == 1 else top
+        place += subject[len(top) :]
+        outcome = f"But {problem}. Check it." if problem else f"It was moved to {_shown(place)}{note}."
+        has = "is new" if len(files) == 1 else f"has {len(files)} new files"
+        reason = f"{_shown(self._name(subject))} {has}, and {self._survey.files[files[0]][1]}. {outcome}"
+        what = {"path": _shown(subject), "to": _shown(place)}
+        return self._deny("files.quarantine", what, reason, subject)
+
+    def _deny(self, action: str, what: dict[str, str], reason: str, path: str) -> Decision:
+        entry = _shown(self._name(path)).replace("\\", "?").replace('"', "?")
+        reason += f' To allow this, add "{entry}" to files.unprotect.'
+        record = {"event": "decision", "pid": os.getpid(), "sandbox": self._sandbox, "action": action}
+        try:
+            open_log().append(
+                record | {"what": what, "effect": "deny", "rule": "files.protect", "reason": reason}
+            )
+        except AuditError as error:
+            reason += f" This was not recorded: {error}"
+        return Decision.deny("files.protect", reason)
+
+    def _name(self, path: str) -> str:
+        return path.removeprefix(self._scope.workspace + "/")
+
+
+def _shown(text: str) -> str:
+    half = _LONGEST_SHOWN // 2
+    return printable(text if len(text) <= _LONGEST_SHOWN else f"{text[:half]}...{text[-half:]}")
