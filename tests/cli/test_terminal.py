@@ -1,11 +1,8 @@
 """`fumehood run` at a real terminal."""
 
-import io
 import os
-import select
 import signal
 import termios
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -13,40 +10,6 @@ from parts import eventually, need_program
 
 BASH = "env PS1='inside> ' bash --norc"
 WHICH = "bash -c 'for fd in 0 1 2; do [ -t $fd ] && found+=$fd; done; echo $found > terminals'"
-
-
-class Terminal:
-    """The user's side of a terminal, in which a line of bash leads the session."""
-
-    def __init__(self, start, line, stack):
-        self.master, self.slave = (stack.enter_context(io.FileIO(fd, "r+")) for fd in os.openpty())
-        termios.tcsetwinsize(self.master, (31, 97))
-        self.usual, self.unread = self.modes(), b""
-        streams = dict.fromkeys(("stdin", "stdout", "stderr"), self.slave)
-        self.process = start("setsid", "--ctty", "bash", "-c", line, **streams)
-
-    def modes(self):
-        return termios.tcgetattr(self.slave)
-
-    def type(self, keys):
-        self.master.write(keys.encode())
-
-    def expect(self, text):
-        while text.encode() not in self.unread:
-            assert select.select([self.master], [], [], 20)[0], f"no {text!r} in {self.unread!r}"
-            self.unread += self.master.read(1 << 16)
-        before, _, self.unread = self.unread.partition(text.encode())
-        return before.decode()
-
-    def answer(self, keys, text):
-        self.type(keys)
-        return self.expect(text)
-
-
-@pytest.fixture
-def terminal(start):
-    with ExitStack() as stack:
-        yield lambda line: Terminal(start, line, stack)
 
 
 @pytest.fixture
@@ -250,4 +213,6 @@ def test_a_prompt_that_follows_the_command_gets_every_key(terminal):
         session.expect("ready? ")
         session.answer(f"{word}\r", word.upper())
     session.expect("ready? ")
+    # Python misses a signal that comes between its prompt and its read.
+    eventually(lambda: "sleeping" in Path(f"/proc/{session.process.pid}/status").read_text())
     session.answer("\x03", "interrupted")

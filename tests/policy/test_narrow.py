@@ -97,6 +97,19 @@ def test_the_stricter_setting_wins(tmp_path):
         )
 
 
+def test_only_caches_that_both_name_last():
+    a, b = with_files(cache=["~/a", "~/b/"]), with_files(cache=["~/b", "~/c"])
+    assert a.narrow(b).files.cache == b.narrow(a).files.cache == ("~/b",)
+    assert a.narrow(with_files()).files.cache == ()
+
+
+def test_a_file_is_unprotected_only_if_neither_side_protects_it():
+    some, off = with_files(unprotect=["a", "b"]), with_files(protect=False, unprotect=["c"])
+    for other, left in ((with_files(unprotect=["b", "c"]), ("b",)), (with_files(), ()), (off, ("a", "b"))):
+        assert some.narrow(other).files == other.narrow(some).files == Files(unprotect=left)
+    assert not off.narrow(off).files.protect
+
+
 def test_variables_that_both_let_in():
     a = Policy.from_dict({"env": {"pass": ["LC_*", "TOKEN", "TZ"], "set": {"TOKEN": "x", "MINE": "1"}}})
     b = Policy.from_dict({"env": {"pass": ["LC_ALL", "TOKEN"], "set": {"TOKEN": "y", "TZ": "UTC"}}})

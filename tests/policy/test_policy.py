@@ -25,11 +25,12 @@ def test_standard():
 
 def test_untrusted_states_its_restrictions():
     policy = Policy.preset("untrusted")
-    assert policy.files == Files(workspace="read", exec_tmp=False)
+    assert policy.files == Files(workspace="read", exec_tmp=False, toolchains=False)
     assert policy.limits == Limits(
         time=30, memory=512 * MB, cpus=1, processes=64, disk=100 * MB, output=10 * MB
     )
     assert {"files.exec_tmp", "files.workspace", "limits.time", "limits.memory"} <= policy.stated
+    assert {"files.toolchains", "files.protect"} <= policy.stated
 
 
 def test_trusted_states_nothing():
@@ -76,6 +77,19 @@ def test_loosening_a_key_unstates_it():
     assert Policy.preset("untrusted").stated - policy.stated == {"files.exec_tmp", "limits.memory"}
 
 
+def test_toolchains_caches_and_protection_merge(tmp_path):
+    (tmp_path / "base.toml").write_text(
+        '[files]\ntoolchains = false\nprotect = true\ncache = ["~/a", "~//b/"]\nunprotect = [".vscode"]'
+    )
+    base = Policy.load("base.toml")
+    assert base.files == Files(toolchains=False, cache=("~/a", "~/b"), unprotect=(".vscode",))
+    assert base.stated == {"files.toolchains", "files.protect"}
+    changes = {"toolchains": True, "protect": False, "cache": ["~/c"], "unprotect": ["**/.envrc"]}
+    policy = Policy.from_dict({"extends": "base.toml", "files": changes})
+    assert policy.files == Files(protect=False, cache=("~/c",), unprotect=("**/.envrc",))
+    assert not policy.stated
+
+
 def test_an_empty_list_does_not_state_a_presets_denials():
     assert not Policy.from_dict({"extends": "trusted", "files": {"deny": []}}).stated
 
@@ -112,6 +126,10 @@ def test_the_digest_follows_meaning():
         digest(),
         digest(files={"read": ["a"]}),
         digest(files={"write": ["a"]}),
+        digest(files={"cache": ["~/a"]}),
+        digest(files={"unprotect": ["a"]}),
+        digest(files={"protect": False}),
+        digest(files={"toolchains": False}),
         digest(env={"set": {"A": "1"}}),
         digest(env={"set": {"A": "2"}}),
         digest(limits={"memory": "8GB"}),
@@ -122,7 +140,7 @@ def test_the_digest_follows_meaning():
 
 
 def test_the_digest_is_the_same_in_every_process():
-    assert Policy.preset("untrusted").digest == "018688fab85afa20"
+    assert Policy.preset("untrusted").digest == "efd9c02afed7dafd"
 
 
 def test_resolve(tmp_path, monkeypatch):

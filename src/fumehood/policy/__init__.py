@@ -3,6 +3,7 @@
 A file becomes plain data (`formats`), which is checked key by key (`schema`, `values`, `units`) and laid
 over what it extends (`layers`, `presets`). The result is a frozen `Policy` (`policy`) made of `sections`.
 `narrowing` intersects two policies, and `paths` says which host paths a policy's entries mean.
+For whoever writes one, there are `json_schema`, `starter`, `secrets` and `spelling`.
 """
 
 from fumehood.policy.policy import Policy, environment, resolve, with_flags

@@ -3,7 +3,7 @@
 Every chain of `extends` ends at one of them.
 """
 
-_CREDENTIAL_STORES = (
+CREDENTIAL_STORES = (
     # Keys and passwords.
     "~/.ssh",
     "~/.gnupg",
@@ -73,7 +73,7 @@ DOCUMENTS: dict[str, dict[str, dict[str, object]]] = {
         },
     },
     "standard": {"limits": {"memory": "8GB", "processes": 4096, "disk": "10GB", "output": "16MB"}},
-    "trusted": {"files": {"write": ["~"], "deny": _CREDENTIAL_STORES}},
+    "trusted": {"files": {"write": ["~"], "deny": CREDENTIAL_STORES}},
 }
 
 PRESETS = tuple(DOCUMENTS)

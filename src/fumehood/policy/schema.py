@@ -1,7 +1,8 @@
 """Every key of a policy: how it is read, how it merges, and when it counts as stated.
 
 A document is checked into `Settings`, a flat mapping from dotted key to value. A new section needs its
-struct, its rows in `KEYS`, a field of `Policy` and a rule in `narrowing`.
+struct, its rows in `KEYS`, a field of `Policy` and a rule in `narrowing`. A new reader needs its shape in
+`json_schema`.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -18,36 +19,45 @@ def accumulate(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(old + new))
 
 
+def _overlay(old: FrozenTable, new: FrozenTable) -> FrozenTable:
+    return FrozenTable({**old, **new})
+
+
+def _is_off(allowed: bool) -> bool:
+    return not allowed
+
+
 class Key(NamedTuple):
     read: Callable[[object], Any]
+    about: str
     restricts: Callable[[Any], bool] = lambda value: False
     merge: Callable[[Any, Any], Any] = lambda old, new: new
 
 
 KEYS = {
-    "extends": Key(values.parent),
-    "accept_unenforced": Key(values.list_of(values.waiver)),
-    "files.read": Key(values.list_of(values.grant)),
-    "files.write": Key(values.list_of(values.grant)),
-    "files.deny": Key(values.list_of(values.denial), restricts=bool, merge=accumulate),
-    "files.workspace": Key(values.access, restricts=lambda access: access == "read"),
-    "files.exec_tmp": Key(values.boolean, restricts=lambda allowed: not allowed),
-    "files.toolchains": Key(values.boolean, restricts=lambda shown: not shown),
-    "files.cache": Key(values.list_of(values.cache)),
-    "files.protect": Key(values.boolean, restricts=bool),
-    "files.unprotect": Key(values.list_of(values.denial)),
-    "env.pass": Key(values.list_of(values.passed_name)),
-    "env.set": Key(values.variables, merge=lambda old, new: FrozenTable({**old, **new})),
-    "limits.time": Key(values.duration, restricts=bool),
-    "limits.cpu_time": Key(values.duration, restricts=bool),
-    "limits.lifetime": Key(values.duration, restricts=bool),
-    "limits.memory": Key(values.memory, restricts=bool),
-    "limits.disk": Key(values.size, restricts=bool),
-    "limits.file_size": Key(values.size, restricts=bool),
-    "limits.output": Key(values.size, restricts=bool),
-    "limits.cpus": Key(values.cpus, restricts=bool),
-    "limits.processes": Key(values.processes, restricts=bool),
-    "limits.hard": Key(values.boolean, restricts=bool),
+    "extends": Key(values.parent, "The preset or file that this policy is laid over."),
+    "accept_unenforced": Key(values.waivers, "Promises that may go unkept on this host."),
+    "files.read": Key(values.grants, "Host files and folders that can be read."),
+    "files.write": Key(values.grants, "Host files and folders that can be read and changed."),
+    "files.deny": Key(values.patterns, "Paths or patterns to hide, whatever is granted.", bool, accumulate),
+    "files.workspace": Key(values.access, "How a host workspace is seen.", lambda access: access == "read"),
+    "files.exec_tmp": Key(values.boolean, "Whether files in scratch space can be executed.", _is_off),
+    "files.toolchains": Key(values.boolean, "Whether what PATH leads to is visible, read-only.", _is_off),
+    "files.cache": Key(values.caches, "Folders of the sandbox's HOME that last, for each workspace."),
+    "files.protect": Key(values.boolean, "Whether files that the host later executes are kept safe.", bool),
+    "files.unprotect": Key(values.patterns, "Paths or patterns that files.protect leaves alone."),
+    "env.pass": Key(values.passed_names, "Host variables that enter the sandbox, by name or * pattern."),
+    "env.set": Key(values.variables, "Variables with fixed values, which beat passed ones.", merge=_overlay),
+    "limits.time": Key(values.duration, "Wall time of one command or cell.", bool),
+    "limits.cpu_time": Key(values.duration, "CPU time of one command or cell.", bool),
+    "limits.lifetime": Key(values.duration, "Wall time of the sandbox.", bool),
+    "limits.memory": Key(values.memory, "Memory of the sandbox.", bool),
+    "limits.disk": Key(values.size, "Disk space of the sandbox.", bool),
+    "limits.file_size": Key(values.size, "The largest file that can be written.", bool),
+    "limits.output": Key(values.size, "Output that the caller holds.", bool),
+    "limits.cpus": Key(values.cpus, "Share of CPUs.", bool),
+    "limits.processes": Key(values.processes, "Processes and threads, fumehood's own two included.", bool),
+    "limits.hard": Key(values.boolean, "Refuse to start where a limit can only be watched.", bool),
 }
 
 _SECTIONS = tuple(dict.fromkeys(key.partition(".")[0] for key in KEYS if "." in key))
@@ -85,6 +95,8 @@ def _entries(table: object, place: tuple[str, ...]) -> Iterator[tuple[tuple[str,
         raise Mistake(f"expected a table of keys and values, not {shown(table)}", place)
     for name, value in table.items():
         key = (*place, str(name))
+        if not place and name == "$schema" and isinstance(value, str):
+            continue  # It is for editors.
         if not place and name in _SECTIONS:
             yield from _entries(value, key)
         elif not place and name in _UNSUPPORTED:
@@ -96,6 +108,8 @@ def _entries(table: object, place: tuple[str, ...]) -> Iterator[tuple[tuple[str,
 
 
 def _fix(name: str, section: str) -> str:
+    if name == "$schema":
+        return "it is for editors, and takes the path of a schema at the top level"
     homes = {leaf: home for home, _, leaf in (key.rpartition(".") for key in (*KEYS, *_SECTIONS))}
     leaf = name.rpartition(".")[2]
     leaf = _SYNONYMS.get(leaf.lower(), leaf).rpartition(".")[2]

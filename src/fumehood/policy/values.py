@@ -17,9 +17,11 @@ from fumehood.promises import PROMISES
 
 T = TypeVar("T")
 
-_LEAST_MEMORY = 16 * 1024**2
-_LEAST_PROCESSES = 4
-_MOST_PROCESSES = 2**22  # The kernel's PID_MAX_LIMIT.
+NAME = r"[A-Za-z_][A-Za-z0-9_.-]*"
+LEAST_CPUS, MOST_CPUS = 0.01, 100_000
+LEAST_MEMORY = 16 * 1024**2
+LEAST_PROCESSES = 4
+MOST_PROCESSES = 2**22  # The kernel's PID_MAX_LIMIT.
 
 
 def text(value: object) -> str:
@@ -82,26 +84,28 @@ def grant(value: object) -> str:
     entry = path(value)
     # Brackets are left alone: they are common in the names of real folders.
     if ("*" in entry or "?" in entry) and not os.path.lexists(os.path.expanduser(entry)):
-        raise Mistake(f"{shown(entry)} is a pattern, which only files.deny takes; grant the folder instead")
+        raise Mistake(f"{shown(entry)} is a pattern, which a grant cannot be; grant the folder instead")
     return entry
 
 
 def cache(value: object) -> str:
-    entry = os.path.normpath(grant(value))
+    entry = os.path.normpath(path(value))
     if not entry.startswith("~/"):
         raise Mistake(f'{shown(value)} is not within the sandbox\'s HOME; write it like "~/.cache/pip"')
+    if "*" in entry or "?" in entry:
+        raise Mistake(f'{shown(value)} is a pattern; name one folder, like "~/.cache/pip"')
     return entry
 
 
-def denial(value: object) -> str:
+def pattern(value: object) -> str:
     entry = path(value)
     if entry != entry.strip():
         raise Mistake(f'{shown(entry)} starts or ends with a space; remove it, or write "[ ]" to match one')
     if entry.startswith("!"):
-        raise Mistake(f'{shown(entry)}: a denial has no exceptions; write "./!" for a name that starts so')
+        raise Mistake(f'{shown(entry)}: this list takes no exceptions; write "./!" for a name that starts so')
     if "\\" in entry:
         raise Mistake(f'{shown(entry)} holds a backslash; separate folders with "/", and escape like "[*]"')
-    if "," in entry.partition("{")[2].rpartition("}")[0]:
+    if "," in entry.replace("[{]", "").partition("{")[2].rpartition("}")[0]:
         raise Mistake(f"braces are not expanded in {shown(entry)}; write one entry for each choice")
     return entry
 
@@ -152,31 +156,28 @@ size = limit(parse_size)
 @limit
 def memory(typed: str) -> int:
     amount = parse_size(typed)
-    if amount >= _LEAST_MEMORY:
+    if amount >= LEAST_MEMORY:
         return amount
     if typed.strip()[-1].isdigit():
         unit = "MB" if amount >= 64 else "GB"
         raise Mistake(
             f'a bare number is bytes, and nothing starts in so few; add a unit, as in "{typed}{unit}"'
         )
-    raise Mistake(f"nothing can start in {shown(typed)}; the least is {format_size(_LEAST_MEMORY)}")
+    raise Mistake(f"nothing can start in {shown(typed)}; the least is {format_size(LEAST_MEMORY)}")
 
 
 @limit
 def cpus(typed: str) -> float:
-    if not re.fullmatch(r"[0-9]{0,6}\.?[0-9]+", typed) or not 0.01 <= float(typed) <= 100_000:
-        raise Mistake(f"expected a number of CPUs like 2 or 0.5, at least 0.01, not {shown(typed)}")
+    if not re.fullmatch(r"[0-9]{0,6}\.?[0-9]+", typed) or not LEAST_CPUS <= float(typed) <= MOST_CPUS:
+        raise Mistake(f"expected a number of CPUs like 2 or 0.5, at least {LEAST_CPUS}, not {shown(typed)}")
     return float(typed)
 
 
 @limit
 def processes(typed: str) -> int:
-    if (
-        not re.fullmatch(r"[0-9]{1,9}(\.0)?", typed)
-        or not _LEAST_PROCESSES <= float(typed) <= _MOST_PROCESSES
-    ):
+    if not re.fullmatch(r"[0-9]{1,9}(\.0)?", typed) or not LEAST_PROCESSES <= float(typed) <= MOST_PROCESSES:
         raise Mistake(
-            f"expected a whole number from {_LEAST_PROCESSES} to {_MOST_PROCESSES}, not {shown(typed)}; "
+            f"expected a whole number from {LEAST_PROCESSES} to {MOST_PROCESSES}, not {shown(typed)}; "
             "threads count, and so do fumehood's own two processes"
         )
     return int(float(typed))
@@ -193,8 +194,12 @@ def waiver(value: object) -> str:
     return name
 
 
+grants, caches, patterns = list_of(grant), list_of(cache), list_of(pattern)
+passed_names, waivers = list_of(passed_name), list_of(waiver)
+
+
 def _is_name(name: object) -> bool:
-    return isinstance(name, str) and re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.-]*", name) is not None
+    return isinstance(name, str) and re.fullmatch(NAME, name) is not None
 
 
 def _is_short_integer(value: object) -> bool:

@@ -1,0 +1,79 @@
+"""A JSON Schema of the policy, for editors: each key of `KEYS`, in the shape that its reader takes.
+
+It keeps to draft 4, which is what Taplo supports. The loader has the last word, since only it can judge an
+amount that is written as text, or look at the host.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from fumehood.policy import units, values
+from fumehood.policy.presets import PRESETS
+from fumehood.policy.schema import KEYS
+from fumehood.promises import PROMISES
+
+Shape = dict[str, Any]
+
+
+def _any_case(words: Iterable[str]) -> str:
+    """The schema's regular expressions have no flags."""
+    return "(" + "|".join("".join(f"[{c}{c.upper()}]" for c in word) for word in words) + ")"
+
+
+def _text(pattern: str, unless: str = "") -> Shape:
+    return {"type": "string", "pattern": pattern} | ({"not": {"pattern": unless}} if unless else {})
+
+
+def _list(item: Shape) -> Shape:
+    return {"type": "array", "items": item}
+
+
+def _table(properties: Shape, *types: str) -> Shape:
+    return {"type": ["object", *types], "properties": properties, "additionalProperties": False}
+
+
+def _limit(spelling: str, least: float, most: float, example: object, kind: str = "number") -> Shape:
+    pattern = rf"^\s*({spelling}|{_any_case(['none'])})\s*$"
+    amount = {"type": [kind, "string"], "minimum": least, "maximum": most, "pattern": pattern}
+    return amount | {"examples": [example, "none"]}
+
+
+_NUMBER = units.NUMBER.replace("e", "[eE]")
+_SIZE = rf"{_NUMBER}\s*{_any_case(units.BYTES)}"
+_DURATION = rf"{_NUMBER}|({_NUMBER}\s*{_any_case(units.SECONDS)}\s*)+"
+_VARIABLE = r"^\$|\$\{"
+
+_SHAPES: dict[Callable[[object], object], Shape] = {
+    values.parent: {"anyOf": [{"enum": list(PRESETS)}, _text(r"\S", unless=_VARIABLE)]},
+    values.waivers: _list({"enum": [promise.id for promise in PROMISES.values() if not promise.core]}),
+    values.grants: _list(_text(r"\S", unless=rf"{_VARIABLE}|\*")),
+    values.patterns: _list(_text(r"\S", unless=rf"{_VARIABLE}|^[\s!]|\s$|\\|(^|[^\[])\{{.*,.*\}}")),
+    values.caches: _list(_text(r"^~/+[^/]", unless=rf"{_VARIABLE}|[*?]|^~/\.\.(/|$)")),
+    values.access: {"enum": ["read", "write"]},
+    values.boolean: {"type": ["boolean", "string"], "pattern": f"^{_any_case(['true', 'false'])}$"},
+    values.passed_names: _list(_text(f"^{values.NAME.replace('_', '_*')}$")),
+    values.variables: _table({})
+    | {"patternProperties": {f"^{values.NAME}$": {"type": ["string", "integer", "boolean"]}}},
+    values.duration: _limit(_DURATION, 1e-9, units.MOST_SECONDS, "30s"),
+    values.size: _limit(_SIZE, 1, 2**63 - 1, "100MB"),
+    values.memory: _limit(_SIZE, values.LEAST_MEMORY, 2**63 - 1, "512MB"),
+    values.cpus: _limit(r"[0-9]*\.?[0-9]+", values.LEAST_CPUS, values.MOST_CPUS, 2),
+    values.processes: _limit("[0-9]+", values.LEAST_PROCESSES, values.MOST_PROCESSES, 256, "integer"),
+}
+_SECTIONS = {
+    "files": "The host's files that a sandbox sees. A relative path starts at the workspace.",
+    "env": "The variables that a sandbox has. By default it has none of the host's.",
+    "limits": 'What a sandbox may use up. "none" lifts a limit.',
+}
+
+
+def json_schema() -> Shape:
+    top: Shape = {"$schema": {"description": "Where an editor finds this schema.", "type": "string"}}
+    for dotted, key in KEYS.items():
+        section, _, name = dotted.rpartition(".")
+        if section and section not in top:  # In YAML, a heading with nothing under it is null.
+            top[section] = {"description": _SECTIONS[section]} | _table({}, "null")
+        (top[section]["properties"] if section else top)[name] = {"description": key.about} | _SHAPES[
+            key.read
+        ]
+    return {"$schema": "http://json-schema.org/draft-04/schema#", "title": "fumehood policy"} | _table(top)
