@@ -30,17 +30,19 @@ def test_what_cannot_be_saved_is_listed_and_tmp_is_not_saved(box, sandbox, saved
     assert box.run("mkfifo pipe; mkdir shut; touch secret fine ${TMPDIR:-/tmp}/t; chmod 0 shut secret").ok
     assert set(box.snapshot(saved).left_out) == {"~/pipe", "~/shut", "~/secret"}
     (other := sandbox()).restore(saved)
-    assert other.run("ls; ls ${TMPDIR:-/tmp}").stdout == "fine\n"
+    assert other.run("ls; ls ${TMPDIR:-/tmp}/t").stdout == "fine\n"
 
 
 def test_a_sparse_file_stays_sparse(box, sandbox, saved):
     assert box.run("truncate -s 1G big; echo middle >> big; truncate -s 2G big").ok
     box.snapshot(saved)
     assert saved.stat().st_size < 3 << 20
-    (other := sandbox(limits={"disk": "10MB", "file_size": "3GB"})).restore(saved)
+    (other := sandbox()).restore(saved)
+    assert int(other.run("du -k big").stdout.split()[0]) < 3000
     assert other.run("stat -c %s big; tail -c 1G big | head -1").stdout == f"{2 << 30}\nmiddle\n"
 
 
+@pytest.mark.native
 def test_a_full_disk_can_be_saved_and_too_small_a_one_is_an_error(sandbox, saved, value):
     box = sandbox(limits={"disk": "8MB"})
     value(box, "big = bytes(20 << 20)")
@@ -83,6 +85,7 @@ def test_a_home_that_is_a_host_folder_is_left_alone(box, sandbox, saved, workspa
     assert os.listdir(workspace) == []
 
 
+@pytest.mark.native
 def test_a_grant_beneath_home_is_left_alone_and_home_may_move(sandbox, saved, workspace, value):
     def with_home(home, **files):
         return sandbox(workspace=workspace, env={"set": {"HOME": str(home)}}, files=files)

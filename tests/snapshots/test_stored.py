@@ -107,9 +107,9 @@ def test_loading_runs_code_only_in_the_sandbox(carried, canary, value):
     box, _, report = carried(
         "class Reads:\n    def __init__(self, path): self.path = path\n"
         "    def __reduce__(self): return eval, (f'open({self.path!r}).read()',)\n"
-        f"allowed, hidden = Reads('/etc/passwd'), Reads({str(canary)!r})"
+        f"allowed, hidden = Reads(__import__('os').__file__), Reads({str(canary)!r})"
     )
-    assert "user" in value(box, "allowed") and list(report.skipped) == ["hidden"]
+    assert "import" in value(box, "allowed") and list(report.skipped) == ["hidden"]
 
 
 def test_the_hosts_memory_stays_flat(program, saved):

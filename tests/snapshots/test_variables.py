@@ -95,7 +95,7 @@ def test_what_is_shared_stays_shared(carried, value):
 @pytest.mark.parametrize(
     "awkward",
     [
-        "open('/etc/passwd')",
+        "open(__import__('os').__file__)",
         "(n for n in [1])",
         "__import__('threading').Lock()",
         "type('Exits', (), {'__reduce__': lambda self: __import__('sys').exit()})()",

@@ -17,6 +17,7 @@ import msgspec
 
 import fumehood
 from fumehood import wire
+from fumehood.backends.plan import HOME
 from fumehood.errors import FileError, FumehoodWarning, SandboxError, file_error
 from fumehood.escape import printable
 from fumehood.gate import Action
@@ -119,10 +120,13 @@ def _exchange(
     core: Core, name: str, body: Iterable[bytes], store: Callable[[bytes], None] | None
 ) -> Steps[SnapshotReport]:
     plan = core.plan
+    host = [*(grant.path for grant in plan.grants), *dict(plan.links), *plan.toolchains]
+    if core.home != HOME:  # The back end made it on the host, so it is private even within a grant.
+        host = [path for path in host if not within(core.home, path)]
     order = {
         "save": store is not None,
-        "private": not any(within(plan.workspace, grant.path) for grant in plan.grants),
-        "host": [*(grant.path for grant in plan.grants), *dict(plan.links), *plan.toolchains],
+        "private": not plan.is_shared,
+        "host": host,
         "furnished": plan.home,
     }
     feed = Feed(chain([b"!" + json.dumps(order).encode() + _BOUNDARY], body, [b"\n"]))
