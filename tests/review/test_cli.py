@@ -7,6 +7,7 @@ import select
 from contextlib import ExitStack
 
 import pytest
+from parts import need_program
 
 from fumehood import Review
 
@@ -74,6 +75,13 @@ def test_json(fumehood):
     assert (status, json.loads(out)["paths"], len(json.loads(out)["skipped"])) == (1, ["a"], 1)
     assert fumehood("review", review["id"], "--apply", "--protected")[0] == 0
     assert os.listdir(".git/hooks") == ["pre-push"]
+
+
+def test_a_new_repository_says_what_it_lacks(fumehood, reviewed, host):
+    need_program("git")
+    status, out, _ = fumehood("review", reviewed("git init -q").id, "--apply")
+    assert (status, "lacks .git/config" in out) == (1, True)
+    assert "No commits yet" in host("git status")
 
 
 def test_no_changes(fumehood):

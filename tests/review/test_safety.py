@@ -145,6 +145,28 @@ def test_protected_files_need_their_name_or_a_confirmation(reviewed):
     assert review.apply(protected=True).paths == [".git/hooks/pre-push"]
 
 
+@pytest.mark.parametrize(
+    ("before", "line", "path"),
+    [
+        ("", "ln -s elsewhere .claude", ".claude"),
+        ("", "mkdir -p bare/{objects,refs}; touch bare/{HEAD,config}", "bare/config"),
+        ("touch real; ln -s real .envrc", "echo x > real", "real"),
+        ("ln -s real .envrc", "echo x > real", "real"),
+        (
+            "git init -q; git config core.hooksPath tools",
+            "mkdir tools; touch tools/pre-push",
+            "tools/pre-push",
+        ),
+        ("git init -q; git config include.path ../more", "touch more", "more"),
+    ],
+)
+def test_what_leads_to_a_protected_file_is_protected(host, reviewed, before, line, path):
+    need_program("git")
+    host(before)
+    result = reviewed(f"{line}; touch control").apply()
+    assert (list(result.skipped), "control" in result.paths) == ([path], True)
+
+
 @pytest.mark.parametrize("files", [{"protect": False}, {"unprotect": [".git/hooks"]}])
 def test_the_policy_can_lift_the_protection(reviewed, files):
     assert len(reviewed(HOOKS, files=files).apply().paths) == 3

@@ -16,9 +16,8 @@ CALLS = ("os.rename", "os.link", "os.remove", "os.rmdir", "os.mkdir", "os.chmod"
 def count(event, arguments):
     global steps
     steps -= event in CALLS or (event == "open" and arguments[1] == "a")
-    if steps == 0:
+    if steps == 0 and event != "os.kill":
         os.kill(os.getpid(), 9)
-os.dup2(1, 2)
 for line in sys.stdin:
     review, steps = Review(line.split()[0]), int(line.split()[1])
     if os.fork() == 0:
@@ -40,7 +39,7 @@ def test_an_apply_that_is_killed_at_any_step_can_be_finished(host, sandbox, prog
         assert box.run(line).ok
         review = box.review()
         print(review.id, step, file=killer.stdin, flush=True)
-        assert killer.stdout.readline() == f"{signal.SIGKILL:d}\n", killer.communicate()[0]
+        assert killer.stdout.readline() == f"{signal.SIGKILL:d}\n"
         assert host(f"cat {step}/a") in ("1\n", "1\n2\n")
         finished = review.id not in Review.waiting()
         assert not any(change.conflict for change in review.changes)

@@ -17,7 +17,6 @@ from fumehood.sandbox.review import Review
 
 def after_run(review: Review, *, as_json: bool) -> dict[str, object]:
     """Ask the user, if there is one to ask. Returns what `run --json` says under "review"."""
-    dialogue.take_back_signals()
     if as_json:
         return _described(review)
     for line in lines.reasons("left out", review.left_out):

@@ -5,7 +5,6 @@ that came before a question is dropped, and only a whole line that is exactly on
 """
 
 import os
-import signal
 import stat
 import sys
 import termios
@@ -27,20 +26,9 @@ def possible() -> bool:
     return False
 
 
-def take_back_signals() -> None:
-    """The relay passed them to the command, which is gone."""
-    signal.set_wakeup_fd(-1)
-    signal.setitimer(signal.ITIMER_REAL, 0)
-    for number in signal.valid_signals():
-        if callable(signal.getsignal(number)):
-            signal.signal(number, signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL)
-
-
 class Dialogue:
     def __init__(self, review: Review) -> None:
         self._review = review
-        self._keyboard = os.dup(0)
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # The relay's thread may still be waiting to read it.
 
     def run(self) -> None:
         """Until the review is settled, or put off."""
@@ -104,9 +92,9 @@ class Dialogue:
         offer = ", ".join(f"[{choice[0]}]{choice[1:]}" for choice in choices)
         while True:
             try:
-                termios.tcflush(self._keyboard, termios.TCIFLUSH)
+                termios.tcflush(0, termios.TCIFLUSH)
                 print(f"{question} {offer}: ", end="", file=sys.stderr, flush=True)
-                typed = os.read(self._keyboard, 4096).decode(errors="replace")
+                typed = os.read(0, 4096).decode(errors="replace")
             except (OSError, termios.error):
                 typed = ""  # The terminal has hung up.
             if not typed:

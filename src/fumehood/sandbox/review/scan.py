@@ -12,6 +12,7 @@ from collections import Counter
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
+from fumehood.sandbox.guard.names import is_git_folder
 from fumehood.sandbox.review import trees
 from fumehood.sandbox.review.baseline import Baseline
 from fumehood.sandbox.review.entries import (
@@ -70,6 +71,8 @@ class _Scan:
         names = {*(() if place.upper == ABSENT else os.listdir(place.upper))}
         if place.opaque and place.host != ABSENT:
             names.update(os.listdir(place.host))
+        if is_git_folder(".", lambda name: trees.look(place.upper, name) or trees.look(place.host, name)):
+            self._rules.git_folders.add(place.path)
         for name in sorted(names):
             path = place.path + name
             try:
@@ -164,10 +167,9 @@ class _Scan:
         return len(self._found.entries), len(self._found.left_out)
 
     def _add(self, entry: Entry) -> None:
-        harmless = entry.is_folder and (entry.implied or not entry.old)
-        self._found.entries.append(
-            entry if harmless else entry._replace(protected=self._rules.protected(entry.path))
-        )
+        if not (entry.is_folder and (entry.implied or not entry.old)):  # Such a folder runs nothing itself.
+            entry = entry._replace(protected=self._rules.protected(entry.path, link=stat.S_ISLNK(entry.new)))
+        self._found.entries.append(entry)
 
 
 def _attribute(fd: int, name: str) -> bytes | None:
