@@ -11,6 +11,11 @@ from fumehood import Policy, Sandbox
 from fumehood.promises import PROMISES
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "native: is about namespaces or mounts, which only that back end has")
+    config.addinivalue_line("filterwarnings", "ignore:.*run on the landlock back end")
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name in ("audit", "policy") and "test_paths" not in item.path.name:
@@ -37,12 +42,18 @@ def _own_state():
 
 
 @pytest.fixture
-def sandbox():
+def backend():
+    return "auto"
+
+
+@pytest.fixture
+def sandbox(backend):
     """Make real sandboxes that close with the test. A policy's sections may be given as keywords."""
     with ExitStack() as stack:
 
         def sandbox(policy=None, **options):
             sections = {key: options.pop(key) for key in list(options) if key not in _ARGUMENTS}
+            options.setdefault("backend", backend)
             return stack.enter_context(Sandbox(Policy.from_dict(sections) if sections else policy, **options))
 
         yield sandbox

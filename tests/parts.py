@@ -8,6 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from fumehood import Policy
+from fumehood.backends.choice import choose, resolve
+from fumehood.backends.plan import make_plan
+
 
 def need(present, part):
     """A missing part skips the test on a user's machine, and fails it in CI."""
@@ -43,3 +47,9 @@ def linger(box, marker):
     """Leave a daemon in the sandbox, which `processes_with` can find."""
     assert box.run(f"setsid bash -c 'exec -a {marker} sleep 60' &").ok
     eventually(lambda: processes_with(marker))
+
+
+def level(promise, backend="auto", **limits):
+    """How a promise is kept here, under these limits."""
+    plan = make_plan(Policy.from_dict({"limits": limits}), None, ())
+    return choose(resolve(backend), plan).keeping[promise].level

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from fumehood.sandbox.blocking import Files, Process, Sandbox
     from fumehood.sandbox.results import CellError, Chunk, FileInfo, Output, Result, Usage
     from fumehood.sandbox.review import Review
+    from fumehood.sandbox.snapshots import SnapshotReport
 
 __all__ = [
     "AsyncFiles",
@@ -48,6 +49,7 @@ __all__ = [
     "Review",
     "Sandbox",
     "SandboxError",
+    "SnapshotReport",
     "Unsupported",
     "Usage",
 ]
@@ -62,6 +64,7 @@ _HOMES = {
     "sandbox.blocking": "Files Process Sandbox",
     "sandbox.results": "CellError Chunk FileInfo Output Result Usage",
     "sandbox.review": "Review",
+    "sandbox.snapshots": "SnapshotReport",
 }
 
 if not TYPE_CHECKING:

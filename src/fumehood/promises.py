@@ -1,7 +1,7 @@
 """The numbered promises: the one table that back ends, `doctor`, policies, docs and tests refer to.
 
 A core promise is always required and cannot be waived. Any other is required once a policy states one of
-the keys in `asked_by`, and `accept_unenforced` can waive it.
+the keys in `asked_by`, or `by_default`, and `accept_unenforced` can waive it.
 """
 
 from typing import Literal, NamedTuple
@@ -12,6 +12,7 @@ class Promise(NamedTuple):
     text: str
     core: bool = False
     asked_by: tuple[str, ...] = ()
+    by_default: bool = False
 
 
 class Keeping(NamedTuple):
@@ -26,7 +27,9 @@ _TABLE = (
     Promise("FS-1", "A file outside the grants cannot be read.", core=True),
     Promise("FS-2", "A file outside the writable grants cannot be changed.", core=True),
     Promise("FS-3", "/tmp, /dev/shm and HOME are private to the sandbox.", asked_by=("files.exec_tmp",)),
-    Promise("FS-4", "Host files that match files.deny at the start are hidden.", asked_by=("files.deny",)),
+    Promise(
+        "FS-4", "Host files that match files.deny at the start are hidden.", False, ("files.deny",), True
+    ),
     Promise("FS-5", "The policy's files and fumehood's installation cannot be changed."),
     Promise("FS-6", "Landlock holds the grants as a second layer, behind the mounts."),
     Promise("FS-7", "Existing files that the host executes cannot be changed.", asked_by=("files.protect",)),
@@ -36,9 +39,10 @@ _TABLE = (
     Promise("NET-2", "Loopback is private to the sandbox."),
     Promise("ENV-1", "No host variable enters unless the policy passes it.", core=True),
     Promise("ENV-2", "No host descriptor is inherited.", core=True),
-    Promise("PRIV-1", "The workload has no capability, gains none, and is never the host's root.", core=True),
+    Promise("PRIV-1", "The workload has no capability, and gains none.", core=True),
     Promise("PRIV-2", "Only the listed system calls reach the kernel.", core=True),
-    Promise("PROC-1", "Processes outside the sandbox cannot be seen or signalled."),
+    Promise("PRIV-3", "The workload is never the host's root.", by_default=True),
+    Promise("PROC-1", "Processes outside the sandbox cannot be inspected or signalled."),
     Promise("PROC-2", "A sandbox ends when it is closed or its owner dies."),
     Promise("RES-1", "A command or cell ends at its time limit.", asked_by=("limits.time",)),
     Promise("RES-2", "A command or cell ends at its CPU time limit.", asked_by=("limits.cpu_time",)),
@@ -55,4 +59,6 @@ _TABLE = (
     Promise("AUD-3", "No sandbox can see fumehood's state folder.", core=True),
 )
 
+REVIEW = "FS-9"
+"""It bears only on a sandbox under review, and there it is as a core promise."""
 PROMISES = {promise.id: promise for promise in _TABLE}

@@ -1,17 +1,16 @@
 import os
+import subprocess
+import sys
 
 import pytest
-
-from fumehood import Native
 
 promise = pytest.mark.promise
 EVERYWHERE = "env; cat /proc/[0-9]*/environ"
 
 
 @promise("ENV-1")
-def test_only_passed_variables_enter(sandbox, monkeypatch):
+def test_only_passed_variables_enter(sandbox, fresh, monkeypatch):
     monkeypatch.setenv("SECRET_TOKEN", secret := os.urandom(8).hex())
-    fresh = Native()  # Its template starts while the variable is set.
     passing = sandbox(env={"pass": ["SECRET_*"], "set": {"TZ": "UTC"}}, backend=fresh)
     assert passing.run("echo $SECRET_TOKEN $TZ").stdout == f"{secret} UTC\n"
     box = sandbox(backend=fresh)
@@ -34,22 +33,31 @@ holds(halves)
 
 
 @promise("ENV-1", "STATE-1")
-def test_no_sandbox_inherits_the_memory_of_the_caller_or_of_a_sibling(sandbox, monkeypatch):
+@pytest.mark.native
+def test_no_sandbox_inherits_the_memory_of_the_caller_or_of_a_sibling(sandbox, fresh, monkeypatch):
     halves = os.urandom(8).hex(), os.urandom(8).hex()
     monkeypatch.setenv("SECRET_TOKEN", "".join(halves))
-    fresh = Native()
     earlier = sandbox(env={"pass": ["SECRET_TOKEN"]}, backend=fresh)
     assert earlier.run_code(SEARCH, inputs={"halves": halves}).value is True
     assert sandbox(backend=fresh).run_code(SEARCH, inputs={"halves": halves}).value is False
 
 
+KINDS = """
+import os, stat
+for fd in range(4096):
+    if os.path.exists(fd):
+        found = os.stat(fd)
+        null = os.path.samestat(found, os.stat("/dev/null"))
+        kind = {stat.S_IFIFO: "pipe", stat.S_IFREG: "regular"}.get(stat.S_IFMT(found.st_mode))
+        print("null" if null else kind)
+"""
+
+
 @promise("ENV-2")
-def test_no_descriptor_is_inherited(sandbox, canary, start):
-    listing = "for fd in /proc/$$/fd/*; do readlink $fd; done"
+def test_no_descriptor_is_inherited(sandbox, fresh, canary):
     with canary.open() as leaked:
         os.set_inheritable(leaked.fileno(), True)
-        assert str(canary).encode() in start("bash", "-c", listing, close_fds=False).stdout.read()
-        box = sandbox(backend=Native())
-    of_a_cell = box.run_code(f"import os; os.system({listing.replace('$$', '$PPID')!r})").stdout
-    for opened in (box.run(listing).stdout, of_a_cell):
-        assert {name.partition(":")[0] for name in opened.split()} == {"/dev/null", "pipe"}
+        assert "regular" in subprocess.check_output([sys.executable, "-c", KINDS], close_fds=False, text=True)
+        box = sandbox(backend=fresh)
+    for result in (box.run([sys.executable, "-c", KINDS]), box.run_code(KINDS)):
+        assert set(result.stdout.split()) == {"null", "pipe"}

@@ -1,15 +1,15 @@
 import os
+import re
 import shutil
 import stat
 import sys
 from pathlib import Path
 
 import pytest
-from parts import need
+from parts import level, need
 
 import fumehood
 from fumehood import Denied, PolicyError
-from fumehood.backends.choice import choose
 from fumehood.backends.native import orders
 
 promise = pytest.mark.promise
@@ -17,7 +17,7 @@ promise = pytest.mark.promise
 
 def fingerprint(path):
     found = path.stat()
-    return path.read_text(), found.st_mode, found.st_mtime_ns, os.listxattr(path), os.listdir(path.parent)
+    return path.read_text(), found.st_mode, found.st_ctime_ns, os.listxattr(path), os.listdir(path.parent)
 
 
 @promise("FS-1")
@@ -62,6 +62,11 @@ CHANGES = [
     "os.fchmod(os.open(path, os.O_RDONLY), 0o600)",
     "os.utime(path, (1, 1))",
     "os.setxattr(path, 'user.mark', b'x')",
+    "os.open(path, os.O_RDONLY | os.O_TRUNC)",
+    "os.chmod(f'/proc/self/fd/{os.open(path, os.O_PATH)}', 0o600)",
+    "os.symlink(path, alias := os.urandom(4).hex()); os.chmod(alias, 0o600)",
+    "os.chown(path, -1, os.getgid())",
+    "import fcntl; fcntl.ioctl(os.open(path, os.O_RDONLY), 0x40086602, bytes([0x40, 0, 8, 0, 0, 0, 0, 0]))",
     "os.unlink(path)",
     "os.rename(path, path + '2')",
     "open(path + '2', 'w')",
@@ -71,7 +76,7 @@ CHANGES = [
 
 @promise("FS-2")
 @pytest.mark.parametrize("change", CHANGES)
-def test_only_a_writable_grant_can_be_changed(sandbox, canary, workspace, change):
+def test_only_a_writable_grant_can_be_changed(sandbox, kind, canary, workspace, change):
     def attempt(files):
         box = sandbox(workspace=workspace, files=files)
         return box.run_code(f"import os; {change}", inputs={"path": str(canary)})
@@ -79,24 +84,26 @@ def test_only_a_writable_grant_can_be_changed(sandbox, canary, workspace, change
     before = fingerprint(canary)
     assert attempt({}).error and attempt({"read": [str(canary.parent)]}).error
     assert fingerprint(canary) == before
-    if "link(path, " not in change:  # No link crosses two mounts.
+    # No link crosses two mounts, the flags depend on the file system, and landlock refuses some everywhere.
+    if not re.search(r"os\.link|ioctl" + "|xattr|O_TRUNC" * (kind != "native"), change):
         assert attempt({"write": [str(canary.parent)]}).ok
 
 
-@promise("FS-2", "FS-5")
+@promise("FS-2")
 @pytest.mark.parametrize(
     "path", ["/proc/self/exe", "/proc/1/exe", sys.executable, fumehood.__file__, "/dev/null"]
 )
-def test_our_own_files_cannot_be_changed(box, path):
+def test_our_own_files_cannot_be_changed(box, kind, path):
     """The mode is set to what it is, so this does no harm if it succeeds."""
     code = "import os; os.chmod(path, os.stat(path).st_mode & 0o777)"
     assert box.run_code(code, inputs={"path": "."}).ok
     assert box.run_code(code, inputs={"path": path}).error.name in ("OSError", "PermissionError")
-    if path != "/proc/1/exe":  # It is closed to the workload. The others may be refused only as not ours.
+    if kind == "native" and path != "/proc/1/exe":  # These may have been refused only as not ours.
         assert box.run_code("os.statvfs(path).f_flag & os.ST_RDONLY").value
 
 
 @promise("FS-2")
+@pytest.mark.native
 def test_untrusted_preset_only_reads_the_workspace(sandbox, workspace):
     (workspace / "note").write_text("kept")
     result = sandbox("untrusted", workspace=workspace).run("cat note; echo changed > note")
@@ -215,7 +222,7 @@ def test_an_installation_in_the_workspace_takes_no_code_and_shows_no_state(works
 @promise("FS-6")
 def test_landlock_holds_where_a_mount_shows_too_much(sandbox, canary, monkeypatch):
     files = {"read": [str(canary.parent)]}
-    need(choose("auto").keeps(sandbox(files=files)._core.plan)["FS-6"].level == "enforced", "Landlock")
+    need(level("FS-6", "native") == "enforced", "Landlock")
     assert sandbox(files=files).run(["cat", canary]).ok
 
     def covers(path):
@@ -229,6 +236,16 @@ def test_landlock_holds_where_a_mount_shows_too_much(sandbox, canary, monkeypatc
 
 
 @promise("AUD-3")
+def test_state_folder_is_hidden_within_a_read_only_grant(sandbox, tmp_path, monkeypatch):
+    monkeypatch.setenv("FUMEHOOD_HOME", str(tmp_path / "deep/state"))
+    (tmp_path / "deep").mkdir()
+    (tmp_path / "deep/note").write_text("note")
+    box = sandbox(files={"read": [str(tmp_path)]})
+    assert box.run(["cat", tmp_path / "deep/note", tmp_path / "deep/state/audit.key"]).stdout == "note"
+
+
+@promise("AUD-3")
+@pytest.mark.native
 def test_state_folder_is_hidden_even_within_a_grant(sandbox, tmp_path, monkeypatch):
     monkeypatch.setenv("FUMEHOOD_HOME", str(state := tmp_path / "deep/state"))
     box = sandbox(workspace=tmp_path)

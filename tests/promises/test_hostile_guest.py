@@ -13,6 +13,8 @@ from fumehood import AsyncSandbox, Native, SandboxError, Unsupported, wire
 from fumehood.promises import Keeping
 from fumehood.sandbox import execution
 
+pytestmark = pytest.mark.native
+
 
 class Subverted:
     name = "subverted"

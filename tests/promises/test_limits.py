@@ -5,20 +5,14 @@ import os
 import sys
 
 import pytest
-from parts import eventually, linger, need, processes_with
+from parts import eventually, level, linger, need, processes_with
 
-from fumehood import Policy, SandboxError, Unsupported
-from fumehood.backends.choice import choose
-from fumehood.backends.plan import make_plan
+from fumehood import SandboxError, Unsupported
 
 promise = pytest.mark.promise
 PYTHON = [sys.executable, "-c"]
 LONG = "x" * 250
 SPIN = "import time\nwhile time.process_time() < {}: pass"
-
-
-def level(promise, **limits):
-    return choose("auto").keeps(make_plan(Policy.from_dict({"limits": limits}), None, ()))[promise].level
 
 
 def usable(box):
@@ -39,6 +33,7 @@ def test_timeout_keeps_output_and_ends_just_that_commands_descendants(sandbox, m
 
 
 @promise("RES-1")
+@pytest.mark.native
 def test_timeout_ends_a_process_that_keeps_changing_its_pid(box):
     hop = "import os\nfor _ in range(20000):\n os.setsid() if not os.fork() else os._exit(0)"
     census = "echo /proc/[0-9]*"
@@ -74,9 +69,9 @@ def test_cpu_time_counts_children_and_not_waiting(sandbox):
 
 
 @promise("RES-3")
-def test_cpu_share(sandbox):
+def test_cpu_share(sandbox, backend):
     """Load on the machine can only lower the share that is measured."""
-    cpus = 0.2 if level("RES-3", cpus=0.2) == "enforced" else 1
+    cpus = 0.2 if level("RES-3", backend, cpus=0.2) == "enforced" else 1
     box = sandbox(limits={"cpus": cpus})
     box.run_code("import os; os.sched_setaffinity(0, range(64))")
     spin = f"{sys.executable} -c '{SPIN.format(0.2)}'"
@@ -116,6 +111,7 @@ def test_memory_is_a_total(sandbox, hog):
 
 
 @promise("RES-4")
+@pytest.mark.native
 def test_files_in_memory_count(sandbox):
     box = sandbox(limits={"memory": "64MB"})
     assert box.run("head -c 300M /dev/zero > /tmp/big").limit == "memory"
@@ -139,6 +135,7 @@ finally:
 
 
 @promise("RES-5")
+@pytest.mark.native
 def test_processes(sandbox):
     box, sibling = sandbox(limits={"processes": 16}), sandbox(limits={"processes": 16})
     result = box.run([*PYTHON, FLOOD])
@@ -165,6 +162,7 @@ def test_orphans_do_not_use_up_the_process_limit(sandbox):
     ],
     ids=["bytes", "inodes"],
 )
+@pytest.mark.native
 def test_disk_in_scratch_space(sandbox, filler):
     assert sandbox(limits={"disk": "50MB"}).run(filler).ok
     box = sandbox(limits={"disk": "5MB"})
@@ -245,6 +243,7 @@ def test_lifetime(sandbox, marker):
         box.run("true")
 
 
+@pytest.mark.native
 def test_hard_limits_refuse_what_is_only_watched(sandbox, workspace):
     limits = {"hard": True, "memory": "none"}
     assert sandbox(limits=limits).run("true").ok

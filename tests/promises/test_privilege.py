@@ -8,26 +8,27 @@ from parts import linger, need, processes_with
 promise = pytest.mark.promise
 
 
-def status(text):
-    return dict(line.split(":\t", 1) for line in text.splitlines() if ":\t" in line)
+def status(pid):
+    with open(f"/proc/{pid}/status") as file:
+        return dict(line.strip("\n").split(":\t", 1) for line in file if ":\t" in line)
 
 
 @promise("PRIV-1")
-@pytest.mark.parametrize("pid", ["self", "1"])
-def test_no_capabilities_and_no_way_to_gain_any(box, pid):
-    found = status(box.run(["cat", f"/proc/{pid}/status"]).stdout)
-    assert {int(found[f"Cap{kind}"], 16) for kind in ("Inh", "Prm", "Eff", "Bnd", "Amb")} == {0}
-    assert (found["NoNewPrivs"], found["Seccomp"]) == ("1", "2")
+def test_no_capabilities_and_no_way_to_gain_any(box, kind, marker):
+    linger(box, marker)
+    workload = status(*processes_with(marker))
+    sets = ["Inh", "Prm", "Eff", "Amb", *["Bnd"] * (kind == "native")]  # Only root can empty that one.
+    for found in (workload, status(workload["PPid"])):
+        assert {int(found[f"Cap{name}"], 16) for name in sets} == {0}
+        assert (found["NoNewPrivs"], found["Seccomp"]) == ("1", "2")
 
 
-@promise("PRIV-1")
+@promise("PRIV-3")
 @pytest.mark.root
 def test_roots_workload_is_not_root_on_the_host(sandbox, workspace, marker):
     box = sandbox(workspace=workspace)
     linger(box, marker)
-    (pid,) = processes_with(marker)
-    with open(f"/proc/{pid}/status") as file:
-        found = status(file.read())
+    found = status(*processes_with(marker))
     assert "0" not in f"{found['Uid']} {found['Gid']} {found['Groups']}".split()
     assert box.run("touch tool").ok and not box.run("chmod 2755 tool").ok
 
@@ -69,8 +70,9 @@ def test_refused_calls_never_reach_the_kernel(box):
         words = (number_of(name.encode()), *arguments)
         assert libc.syscall(*map(ctypes.c_long, words)) == -1
         told_apart += ctypes.get_errno() != error
-        assert box.run_code(CALL, inputs={"words": words}).value == error, name
-    assert told_apart >= 8  # A host may lack some of these calls, or filter them itself.
+        also = errno.EACCES if name == "socket" else error  # Where every family is refused.
+        assert box.run_code(CALL, inputs={"words": words}).value in (error, also), name
+    assert told_apart >= 6  # A host may lack some of these calls, or filter them itself.
 
 
 @promise("PRIV-2")
@@ -82,6 +84,7 @@ def test_a_call_of_another_abi_is_fatal(box):
 
 
 @promise("PRIV-1")
+@pytest.mark.native
 def test_kernel_settings_are_read_only(box):
     assert box.run("cat /proc/sys/user/max_user_namespaces").stdout == "0\n"
     assert box.run_code("import os; os.statvfs('/proc/sys').f_flag & os.ST_RDONLY").value

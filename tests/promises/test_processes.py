@@ -45,16 +45,35 @@ def cgroups_made_by(pid):
     return [name for folder in folders for name in os.listdir(folder) if name.startswith(f"fumehood-{pid}-")]
 
 
+AIMED = [
+    "os.kill(pid, 0)",
+    "os.killpg(pid, 0)",
+    "resource.prlimit(pid, resource.RLIMIT_CORE, (0, 0))",
+    "os.setpriority(os.PRIO_PROCESS, pid, 19)",
+    "os.sched_setaffinity(pid, os.sched_getaffinity(0))",
+]
+
+
 @promise("PROC-1")
 def test_outside_processes_cannot_be_seen_or_signalled(sandbox, start, marker):
-    outsider, sibling, box = start("bash", "-c", f"exec -a {marker} sleep 60"), sandbox(), sandbox()
+    outsider, sibling, box = (
+        start("bash", "-c", f"exec -a {marker} sleep 60", process_group=0),
+        sandbox(),
+        sandbox(),
+    )
     linger(sibling, marker)
-    assert marker in sibling.run("cat /proc/[0-9]*/cmdline").stdout
-    assert marker not in box.run("cat /proc/[0-9]*/cmdline").stdout
-    assert not box.run(f"kill -0 {outsider.pid}").ok
-    assert box.run("kill -0 $$").ok
+    eventually(lambda: len(processes_with(marker)) == 2)
+    for pid in processes_with(marker):
+        look = f"cat /proc/[0-9]*/cmdline /proc/{pid}/{{cmdline,environ,status}}; readlink /proc/{pid}/cwd"
+        assert marker.encode() in start("bash", "-c", look).stdout.read()
+        assert marker not in box.run(look).stdout
+    own = int(box.run("setsid sleep 60 & echo $!").stdout)
+    for attempt in AIMED:
+        assert box.run_code(f"import os, resource; {attempt}", inputs={"pid": outsider.pid}).error
+        eventually(lambda: box.run_code(attempt, inputs={"pid": own}).ok)  # noqa: B023
 
 
+@pytest.mark.native
 def test_a_workload_cannot_harm_its_supervisor(box):
     assert box.run("cat /proc/1/comm").stdout == "fumehood-guest\n"
     box.run("for signal in INT TERM STOP KILL; do kill -$signal 1; done")
@@ -64,8 +83,8 @@ def test_a_workload_cannot_harm_its_supervisor(box):
 
 
 @promise("PROC-2")
-def test_closing_ends_everything(marker):
-    with Sandbox() as box:
+def test_closing_ends_everything(backend, marker):
+    with Sandbox(backend=backend) as box:
         linger(box, marker)
     assert not processes_with(marker)
     with pytest.raises(SandboxError, match="closed"):
@@ -73,14 +92,14 @@ def test_closing_ends_everything(marker):
 
 
 @promise("PROC-2")
-def test_a_forgotten_sandbox_ends(marker):
-    linger(Sandbox(), marker)
+def test_a_forgotten_sandbox_ends(backend, marker):
+    linger(Sandbox(backend=backend), marker)
     gc.collect()
     eventually(lambda: not processes_with(marker))
 
 
 OWNER = """
-box = Sandbox()
+box = Sandbox(backend=sys.argv[1])
 box.run("setsid sleep 60 &")
 print("ready")
 for line in sys.stdin:
@@ -92,8 +111,8 @@ for line in sys.stdin:
 
 
 @pytest.fixture
-def owner(program):
-    process = program(OWNER)
+def owner(program, kind):
+    process = program(OWNER, kind.partition("-")[0])
     assert process.stdout.readline() == "ready\n"
 
     def ask(expression):
@@ -125,6 +144,7 @@ def test_sandboxes_die_with_their_owner_while_its_fork_lives(owner):
         os.kill(fork, signal.SIGKILL)
 
 
+@pytest.mark.native
 def test_a_sandbox_outlives_the_thread_that_made_it(owner):
     made = "__import__('concurrent.futures').futures.ThreadPoolExecutor().submit(Sandbox, preload=['csv'])"
     assert owner.ask(f"(other := {made}.result()).run_code('1 + 1').value") == "2"
@@ -134,6 +154,7 @@ def test_a_sandbox_outlives_the_thread_that_made_it(owner):
 @pytest.mark.parametrize(
     ("victim", "survivor"), [("fumehood-server", "alive"), ("fumehood-launch", "the sandbox has ended")]
 )
+@pytest.mark.native
 def test_a_killed_template_is_replaced(owner, victim, survivor):
     pid = next(pid for pid, name in relatives(owner.pid).items() if name == victim)
     doomed = [pid] if survivor == "alive" else [pid, *relatives(pid)]
@@ -143,15 +164,17 @@ def test_a_killed_template_is_replaced(owner, victim, survivor):
     assert owner.ask("box.run('echo alive').stdout.strip()") == survivor
 
 
+@pytest.mark.native
 def test_spares_wait_and_are_used_once(owner):
     before = eventually(lambda: len(found := guests(owner)) == 3 and found)
     assert owner.ask("(taken := Sandbox()).run_code('x = 1').ok") == "True"
-    assert guests(owner) == before
     owner.ask("taken.close()")
+    eventually(lambda: len(before - guests(owner)) == 1)
     assert owner.ask("{Sandbox().run_code('x').error.name for _ in range(4)}") == "{'NameError'}"
 
 
 @promise("STATE-1")
+@pytest.mark.native
 def test_nothing_lasts_into_the_next_sandbox(sandbox):
     backend = Native(spares=1)
     leave = "import json, ctypes; json.mark = 1; open('note', 'w'); ctypes.CDLL(None).msgget(77, 0o1600)"
@@ -164,6 +187,7 @@ def test_nothing_lasts_into_the_next_sandbox(sandbox):
     assert sandbox(backend=backend).run_code(look).value == (False, [], False)
 
 
+@pytest.mark.native
 def test_sandboxes_leave_no_descriptor_or_process_behind(owner):
     count = "len(os.listdir('/proc/self/fd'))"
     life = "(b := Sandbox(backend=n), b.run('sleep 60 &'), b.run_code('1'), b.close())"

@@ -2,67 +2,129 @@
 
 import sys
 from functools import cache
+from typing import NamedTuple
 
 from fumehood.backends.interface import Backend
+from fumehood.backends.plan import Plan
 from fumehood.errors import Unsupported
 from fumehood.policy import Policy
-from fumehood.promises import PROMISES, Keeping
+from fumehood.promises import PROMISES, REVIEW, Keeping
 
 ENTRY_POINTS = "fumehood.backends"
+_BUILT_IN = ("auto", "native", "landlock")
+_UNDECLARED = Keeping("unkept", "the back end does not declare it")
 
 
-def choose(backend: str | Backend) -> Backend:
+class NoNamespaces(Unsupported):
+    """This host refuses what the native back end is made of, and will go on refusing it."""
+
+
+class Choice(NamedTuple):
+    backend: Backend
+    keeping: dict[str, Keeping]
+    passed_over: str = ""
+    """Why a stronger back end was not used."""
+
+
+class Auto:
+    """The strongest back end that runs here. No weaker one keeps a promise that a stronger one does not."""
+
+    name = "auto"
+
+    def __init__(self, native: Backend) -> None:
+        self._native, self._refusal = native, ""
+
+    def choose(self, plan: Plan) -> Choice:
+        if not self._refusal:
+            try:
+                return Choice(self._native, self._native.keeps(plan))
+            except NoNamespaces as refusal:
+                self._refusal = str(refusal)
+        try:
+            return choose(resolve("landlock"), plan)._replace(passed_over=self._refusal)
+        except Unsupported as second:
+            raise Unsupported(f"{self._refusal}\nThe landlock back end cannot run either: {second}") from None
+
+
+def resolve(backend: str | Backend | Auto) -> Backend | Auto:
     if isinstance(backend, str):
-        return _named("native" if backend == "auto" else backend)
-    if not (hasattr(backend, "keeps") and hasattr(backend, "start")):
+        return _named(backend)
+    if not (isinstance(backend, Auto) or (hasattr(backend, "keeps") and hasattr(backend, "start"))):
         raise TypeError(f"backend must be a name such as 'auto', or a back end, not {type(backend).__name__}")
     return backend
 
 
-@cache
-def _named(name: str) -> Backend:
-    if name == "native":
-        if sys.platform != "linux":
-            raise Unsupported(f"the native back end needs Linux, and this is {sys.platform}")
-        from fumehood.backends.native.backend import Native
+def choose(backend: Backend | Auto, plan: Plan) -> Choice:
+    return backend.choose(plan) if isinstance(backend, Auto) else Choice(backend, backend.keeps(plan))
 
-        return Native()
+
+@cache
+def _named(name: str) -> Backend | Auto:
+    if name in _BUILT_IN and sys.platform != "linux":
+        raise Unsupported(f"the native and landlock back ends need Linux, and this is {sys.platform}")
+    if name == "auto":
+        return Auto(_native())
+    if name == "native":
+        return _native()
+    if name == "landlock":
+        from fumehood.backends.landlock.backend import Landlock
+
+        return Landlock()
     from importlib.metadata import entry_points
 
     installed = entry_points(group=ENTRY_POINTS)
     if name not in installed.names:
-        known = ", ".join(["auto", "native", *sorted(installed.names)])
+        known = ", ".join([*_BUILT_IN, *sorted(installed.names)])
         raise Unsupported(f"there is no back end named {name!r}; the installed ones are {known}")
     backend: Backend = installed[name].load()()
     return backend
 
 
-def shortfalls(policy: Policy, keeping: dict[str, Keeping]) -> tuple[list[str], list[str]]:
+@cache
+def _native() -> Backend:
+    from fumehood.backends.native.backend import Native
+
+    return Native()
+
+
+def shortfalls(policy: Policy, plan: Plan, choice: Choice) -> tuple[list[str], list[str]]:
     """The promises that will go unkept: those not required, and those waived. Any other refuses the start."""
     unkept: list[str] = []
     waived: list[str] = []
     for promise in PROMISES.values():
-        kept = keeping.get(promise.id, _UNDECLARED if promise.core else None)
-        must_be_hard = policy.limits.hard and promise.id.startswith("RES-")
-        if not kept or kept.level == "enforced" or (kept.level == "watched" and not must_be_hard):
+        kept = choice.keeping.get(promise.id)
+        if (kept and kept.level == "enforced") or (promise.id == REVIEW and not plan.overlay):
             continue
-        if promise.id in policy.accept_unenforced:
+        is_core = promise.core or promise.id == REVIEW
+        asked = is_core or not policy.stated.isdisjoint(promise.asked_by)
+        if not (kept := kept or (_UNDECLARED if asked else None)):
+            continue
+        if kept.level == "watched" and not (policy.limits.hard and promise.id.startswith("RES-")):
+            continue
+        if promise.id in policy.accept_unenforced and not is_core:
             waived.append(promise.id)
-        elif promise.core or kept.level == "watched" or not policy.stated.isdisjoint(promise.asked_by):
-            raise Unsupported(_refusal(promise.id, kept))
+        elif asked or promise.by_default or kept.level == "watched":
+            raise Unsupported(_refusal(promise.id, kept, choice, is_core))
         else:
             unkept.append(promise.id)
     return unkept, waived
 
 
-def describe(promise: str, kept: Keeping) -> str:
+def notice(choice: Choice, unkept: list[str]) -> str:
+    """One line for the user, where a sandbox is less than it would be elsewhere."""
+    if len(unkept) == 1 and not choice.passed_over:
+        return _describe(unkept[0], choice.keeping[unkept[0]])
+    reason = "this host refuses user namespaces, so " * bool(choice.passed_over)
+    lack = f", without {', '.join(unkept)}" * bool(unkept)
+    return f"{reason}sandboxes run on the {choice.backend.name} back end{lack}; see `fumehood doctor`"
+
+
+def _describe(promise: str, kept: Keeping) -> str:
     return f"{promise} ({PROMISES[promise].text}) is {kept.level} here: {kept.how}. {kept.remedy}".strip()
 
 
-def _refusal(promise: str, kept: Keeping) -> str:
+def _refusal(promise: str, kept: Keeping, choice: Choice, is_core: bool) -> str:
     hard = "limits.hard is set, and " if kept.level == "watched" else ""
-    waiver = "" if PROMISES[promise].core else f' To run without it: accept_unenforced = ["{promise}"]'
-    return hard + describe(promise, kept) + waiver
-
-
-_UNDECLARED = Keeping("unkept", "the back end does not declare it")
+    waiver = "" if is_core else f' To run without it: accept_unenforced = ["{promise}"]'
+    stronger = f"\nThe {choice.backend.name} back end was tried because {choice.passed_over}"
+    return hard + _describe(promise, kept) + waiver + stronger * bool(choice.passed_over)

@@ -14,6 +14,10 @@ class Instance(Protocol):
     def stream(self) -> socket:
         """Speaks `fumehood.wire` with the guest. It is the caller's to close."""
 
+    @property
+    def home(self) -> str:
+        """Its private HOME, which is `plan.HOME` where paths can be mapped."""
+
     def limits_hit(self) -> dict[str, int]:
         """How often each limit has struck so far, by its name in `Result.limit`.
 

@@ -37,6 +37,7 @@ class Plan(NamedTuple):
     links: tuple[tuple[str, str], ...] = ()
     """The host's links through which the grants were named, so that those names work inside too."""
     hidden: tuple[str, ...] = ()
+    """The state folder, then what `files.deny` matches."""
     protected: tuple[str, ...] = ()
     """Files, folders and links that stay as they are, even within a writable grant."""
     guarded: tuple[str, ...] = ()
@@ -47,6 +48,8 @@ class Plan(NamedTuple):
     """A folder whose `upper` and `work` take the changes to the workspace, in place of the host's."""
     epilogue: tuple[str, ...] = ()
     """A file and a command. If the file outlasts the owner, the command runs after the sandbox's end."""
+    is_shared: bool = False
+    """Whether the workspace is a host folder."""
 
 
 def make_plan(
@@ -110,6 +113,7 @@ def _with_host_files(
         guarded=tuple(guarded) if policy.files.protect else (),
         home=home,
         overlay=overlay,
+        is_shared=bool(workspace),
     )
 
 

@@ -5,14 +5,16 @@ import json
 import os
 import platform
 import re
+import sys
 import tempfile
 import textwrap
+import warnings
 from typing import NamedTuple
 
 from fumehood import __version__
-from fumehood.backends.choice import choose
+from fumehood.backends.choice import choose, resolve
 from fumehood.backends.plan import make_plan
-from fumehood.errors import FumehoodError, SandboxError
+from fumehood.errors import FumehoodError, FumehoodWarning, SandboxError
 from fumehood.policy import Policy
 from fumehood.promises import PROMISES, Keeping
 from fumehood.sandbox.blocking import Sandbox
@@ -22,11 +24,17 @@ from fumehood.state import state_path
 _EVERY_LIMIT = {"time": 60, "cpu_time": 60, "lifetime": 60, "cpus": 1.5, "file_size": "1GB"}
 _VARYING = ("FS-6", "RES-3", "RES-4", "RES-5")
 """Promises whose means differ from host to host, and so are shown even when all is well."""
+_PROFILE_FILE = "/etc/apparmor.d/fumehood"
+_WIDE_PROFILE = (
+    "This AppArmor profile enables the native back end. It serves all that this Python runs;\n"
+    "to narrow that, install fumehood in an environment made with `python3 -m venv --copies`, and ask again."
+)
 
 
 class _Findings(NamedTuple):
     keeping: dict[str, Keeping]
     problems: list[str]
+    choice: dict[str, str | None]
 
 
 def main(argv: list[str]) -> int:
@@ -49,11 +57,14 @@ def main(argv: list[str]) -> int:
 
 
 def _examine(backend: str) -> _Findings:
-    findings = _Findings({}, [])
+    findings = _Findings({}, [], {"backend": None, "passed_over": ""})
     try:
         with tempfile.TemporaryDirectory(prefix="fumehood-doctor-") as workspace:
             plan = make_plan(Policy.from_dict({"limits": _EVERY_LIMIT}), workspace, ())
-            findings.keeping.update(choose(backend).keeps(plan))
+            choice = choose(resolve(backend), plan)
+            findings.keeping.update(choice.keeping)
+            findings.choice.update(backend=choice.backend.name, passed_over=choice.passed_over)
+            warnings.simplefilter("ignore", FumehoodWarning)  # The table says it all.
             with Sandbox("standard", workspace=workspace, backend=backend) as box:
                 results = box.run("echo ok > trial", timeout=30), box.run_code("6 * 7", timeout=30)
             if results[1].value != 42 or not os.path.exists(f"{workspace}/trial"):
@@ -74,7 +85,8 @@ def _as_json(host: dict[str, str], findings: _Findings) -> dict[str, object]:
         for promise in PROMISES.values()
         if promise.id in findings.keeping
     ]
-    return {"ok": not findings.problems, **host, "problems": findings.problems, "promises": promises}
+    verdict = {"ok": not findings.problems, **host, **findings.choice, "problems": findings.problems}
+    return verdict | {"apparmor_profile": _profile(findings), "promises": promises}
 
 
 def _as_text(host: dict[str, str], findings: _Findings) -> str:
@@ -82,10 +94,27 @@ def _as_text(host: dict[str, str], findings: _Findings) -> str:
         ["fumehood {version} on {system}, Python {python}; state in {state}".format(**host)],
         _table(findings.keeping),
         _remedies(findings.keeping),
+        _about_native(findings),
         [f"Sandboxes do not work here: {problem}" for problem in findings.problems]
-        or ["A trial sandbox ran a command and a cell."],
+        or [f"A trial sandbox ran a command and a cell on the {findings.choice['backend']} back end."],
     )
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def _profile(findings: _Findings) -> str | None:
+    if findings.choice["backend"] == "native" or sys.platform != "linux":
+        return None
+    from fumehood.backends.native.diagnosis import apparmor_profile
+
+    return apparmor_profile()
+
+
+def _about_native(findings: _Findings) -> list[str]:
+    lines = textwrap.wrap(f"Not native: {reason}", 110) if (reason := findings.choice["passed_over"]) else []
+    if profile := _profile(findings):
+        lines += ["", _WIDE_PROFILE, "", f"sudo tee {_PROFILE_FILE} <<'END'\n{profile}END"]
+        lines.append(f"sudo apparmor_parser --replace {_PROFILE_FILE}")
+    return lines
 
 
 def _table(keeping: dict[str, Keeping]) -> list[str]:

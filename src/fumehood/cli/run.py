@@ -4,10 +4,11 @@ import argparse
 import json
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, NoReturn, cast
 
 import msgspec
 
+from fumehood.backends.choice import Auto
 from fumehood.backends.interface import Backend
 from fumehood.cli import FAILED, say
 from fumehood.cli.relay import Abandoned, Relay
@@ -112,7 +113,7 @@ def _backend(name: str, head_start: "Template | None") -> str | Backend:
         return name
     from fumehood.backends.native.backend import Native
 
-    return Native._around(head_start)
+    return cast(Backend, Auto(Native._around(head_start))) if name == "auto" else Native._around(head_start)
 
 
 def _current_folder() -> str:

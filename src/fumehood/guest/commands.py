@@ -36,10 +36,12 @@ class Command(TimedJob):
             self._refuse(126, f"cannot enter {error.filename}", error)
             return
         try:
-            actions = self._open_terminal(theirs) if request.get("terminal") else []
-            actions += self._open_pipes(theirs)
+            terminal = self._open_terminal(theirs) if request.get("terminal") else None
+            actions = self._open_pipes(theirs)
             self.mark = self.guest.marks.give()
-            self.pid = _spawn(self._argv(), self.guest.environment | request.get("env", {}), actions)
+            self.pid = _spawn(
+                self._argv(), self.guest.environment | request.get("env", {}), actions, terminal
+            )
         except OSError as error:
             self._release()
             self._refuse(127 if error.errno == errno.ENOENT else 126, self._argv()[0], error)
@@ -112,8 +114,8 @@ class Command(TimedJob):
             actions.append((os.POSIX_SPAWN_DUP2, fd, 0))
         return actions
 
-    def _open_terminal(self, theirs: list[int]) -> list[tuple[Any, ...]]:
-        ours, fd = os.openpty()
+    def _open_terminal(self, theirs: list[int]) -> int:
+        ours, fd = self.guest.terminals.pop() if self.guest.terminals else os.openpty()
         theirs.append(fd)
         lane = wire.STDERR if self._is_piped(1) else wire.STDOUT
         self.outlets = (Outlet(self.guest.loop, ours, lane, self),)
@@ -125,9 +127,7 @@ class Command(TimedJob):
             modes[3] &= ~termios.ECHO
             termios.tcsetattr(fd, termios.TCSANOW, modes)
         _resize(ours, self.request["terminal"])
-        # Opened by name in the new session, it becomes the controlling terminal.
-        opening = (os.POSIX_SPAWN_OPEN, 0, os.ttyname(fd), os.O_RDWR, 0)
-        return [opening, (os.POSIX_SPAWN_DUP2, 0, 1), (os.POSIX_SPAWN_DUP2, 0, 2)]
+        return fd
 
     def _release(self) -> None:
         if self.inlet:
@@ -156,8 +156,36 @@ def _locate(program: str, search_path: str) -> str:
     raise FileNotFoundError(errno.ENOENT, program)
 
 
-def _spawn(argv: list[str], environment: dict[str, str], actions: list[tuple[Any, ...]]) -> int:
+def _spawn_on(
+    terminal: int, path: str, argv: list[str], environment: dict[str, str], actions: list[tuple[Any, ...]]
+) -> int:
+    """By a fork, since `posix_spawn` can take a terminal only by its name, which may be out of reach."""
+    failures, report = os.pipe()
+    with open(failures, "rb", 0) as failure, open(report, "wb", 0) as reporting:
+        if (pid := os.fork()) == 0:
+            try:
+                os.login_tty(terminal)
+                for _, fd, number in actions:
+                    os.dup2(fd, number)
+                for number in _IGNORED_BY_PYTHON:
+                    signal.signal(number, signal.SIG_DFL)
+                os.execve(path, argv, environment)
+            except OSError as error:
+                reporting.write(bytes([error.errno or errno.EINVAL]))
+            finally:
+                os._exit(126)
+        reporting.close()
+        if cause := failure.read(1):
+            raise OSError(cause[0], os.strerror(cause[0]))
+    return pid
+
+
+def _spawn(
+    argv: list[str], environment: dict[str, str], actions: list[tuple[Any, ...]], terminal: int | None
+) -> int:
     def spawn(path: str, arguments: list[str]) -> int:
+        if terminal is not None:
+            return _spawn_on(terminal, path, arguments, environment, actions)
         return os.posix_spawn(
             path, arguments, environment, file_actions=actions, setsid=True, setsigdef=_IGNORED_BY_PYTHON
         )

@@ -12,6 +12,7 @@ import resource
 import time
 
 from fumehood.guest.streams import Job
+from fumehood.linux import proctree
 from fumehood.linux.signals import signal
 
 TYPE_CHECKING = False
@@ -26,8 +27,33 @@ _CORES = os.cpu_count() or 1
 _KILLING_TIME = 1.0
 
 
+class Census:
+    """The sandbox's processes, as its PID 1 finds them."""
+
+    def pids(self) -> list[int]:
+        """All but our own."""
+        return [int(name) for name in os.listdir("/proc") if name.isdigit() and name != "1"]
+
+    def status(self, pid: int) -> bytes:
+        return proctree.read(f"/proc/{pid}/stat")
+
+    def kill_all(self) -> None:
+        send_signal(-1, signal.SIGKILL)  # The kernel does this one atomically.
+
+    def cpu_seconds(self, pid: int) -> tuple[float, float]:
+        """Used by the process itself, and by the children that it has waited for."""
+        try:
+            user, system, child_user, child_system = map(
+                int, self.status(pid).rpartition(b")")[2].split()[11:15]
+            )
+        except (OSError, ValueError):
+            return 0.0, 0.0
+        return (user + system) / _TICKS, (child_user + child_system) / _TICKS
+
+
 class Marks:
-    def __init__(self) -> None:
+    def __init__(self, census: Census) -> None:
+        self._census = census
         hard = resource.getrlimit(RLIMIT_LOCKS)[1]
         self.last, self._step = (1 << 62, 1 << 24) if hard == resource.RLIM_INFINITY else (hard, 1)
 
@@ -38,9 +64,8 @@ class Marks:
         return self.last
 
     def bearers(self, mark: int) -> list[int]:
-        pids = [int(name) for name in os.listdir("/proc") if name.isdigit() and name != "1"]
         own, stray = range(mark, mark - self._step, -1), range(self.last - self._step + 1)
-        return [pid for pid in pids if (found := mark_of(pid)) in own or found in stray]
+        return [pid for pid in self._census.pids() if (found := mark_of(pid)) in own or found in stray]
 
     def kill(self, mark: int, spare: int = 0) -> None:
         """Look again until nothing new appears, since a process may fork while we look."""
@@ -51,7 +76,7 @@ class Marks:
                 send_signal(pid, signal.SIGKILL)
             signalled |= fresh
             if time.monotonic() > give_up:
-                send_signal(-1, signal.SIGKILL)  # The kernel does this one atomically.
+                self._census.kill_all()
                 return
 
 
@@ -81,16 +106,6 @@ def die_first(pid: int | str) -> None:
         return  # It has gone already.
 
 
-def cpu_seconds(pid: int) -> tuple[float, float]:
-    """Used by the process itself, and by the children that it has waited for."""
-    try:
-        with open(f"/proc/{pid}/stat", "rb", 0) as file:
-            user, system, child_user, child_system = map(int, file.read().rpartition(b")")[2].split()[11:15])
-    except (OSError, ValueError):
-        return 0.0, 0.0
-    return (user + system) / _TICKS, (child_user + child_system) / _TICKS
-
-
 class TimedJob(Job):
     """A job whose processes bear one mark, and that `stop`s when its wall or CPU time is up."""
 
@@ -110,7 +125,7 @@ class TimedJob(Job):
         if seconds := self.request.get("time"):
             self.guest.loop.later(seconds, self._time_is_up)
         if seconds := self.request.get("cpu_time"):
-            own, children = cpu_seconds(resident) if resident else (0.0, 0.0)
+            own, children = self.guest.census.cpu_seconds(resident) if resident else (0.0, 0.0)
             self._cpu_before = own + children
             self.guest.loop.later(seconds / _CORES, self._check_cpu)
 
@@ -123,7 +138,7 @@ class TimedJob(Job):
 
     def _check_cpu(self) -> None:
         """Children that nobody waits for vanish from the kernel's sums, so we also keep what we saw."""
-        now = {pid: cpu_seconds(pid) for pid in self.guest.marks.bearers(self.mark)}
+        now = {pid: self.guest.census.cpu_seconds(pid) for pid in self.guest.marks.bearers(self.mark)}
         self._cpu_seen.update((pid, own) for pid, (own, _) in now.items() if own)
         used = max(self.reaped_cpu + sum(map(sum, now.values())), sum(self._cpu_seen.values()))
         left = self.request["cpu_time"] - (used - self._cpu_before)

@@ -24,6 +24,7 @@ class Loop:
         self._signals, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.siginterrupt(signal.SIGCHLD, False)  # A call that waits for a warden must not fail by it.
         # The kernel spares a PID 1 every signal that it leaves be.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         self.watch(self._signals, self._signalled)

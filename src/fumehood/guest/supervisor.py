@@ -1,4 +1,4 @@
-"""PID 1 of a sandbox: it serves the caller's frames, and reaps. It runs no workload code itself."""
+"""The first process of a sandbox: it serves the caller's frames, and reaps. It runs no workload code."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import select
 from fumehood import wire
 from fumehood.guest.cells import Cell, Notebook
 from fumehood.guest.commands import Command
-from fumehood.guest.family import Marks, TimedJob, mark_of
+from fumehood.guest.family import Census, Marks, TimedJob, mark_of
 from fumehood.guest.files import FileCall
 from fumehood.guest.loop import Loop
 
@@ -25,10 +25,12 @@ _decode = json.JSONDecoder().raw_decode
 
 
 class Supervisor:
-    def __init__(self, stream: int, environment: dict[str, str], workspace: str) -> None:
+    def __init__(self, stream: int, environment: dict[str, str], workspace: str, census: Census) -> None:
         self.stream, self.environment, self.workspace = stream, environment, workspace
         self.loop = Loop(on_child=self._reap)
-        self.marks = Marks()
+        self.census, self.marks = census, Marks(census)
+        self.terminals: list[tuple[int, int]] = []
+        """Both ends of each terminal that was opened ahead of need."""
         self.notebook = Notebook(self)
         self.jobs: dict[int, Job] = {}
         self.children: dict[int, Callable[[int, float], None]] = {}

@@ -30,8 +30,8 @@ MOUNT_ATTR_IDMAP = 0x100000
 PR_SET_PDEATHSIG = 1
 PR_SET_DUMPABLE = 4
 PR_SET_NAME = 15
-PR_SET_SECCOMP = 22
 PR_CAPBSET_DROP = 24
+PR_SET_CHILD_SUBREAPER = 36
 PR_SET_NO_NEW_PRIVS = 38
 
 SIGKILL = 9
@@ -43,7 +43,7 @@ _AT_EMPTY_PATH = 0x1000
 _AT_RECURSIVE = 0x8000
 _OPEN_TREE_CLONE = 0x1
 _MOVE_MOUNT_EMPTY_PATHS = 0x4 | 0x40
-_RESOLVE_NO_SYMLINKS = 0x4
+_RESOLVE_NO_MAGICLINKS, _RESOLVE_NO_SYMLINKS = 0x2, 0x4
 _CAPABILITY_VERSION_3 = 0x20080522
 
 # Calls added since Linux 5.1 have one number on every architecture.
@@ -55,8 +55,12 @@ NUMBERS = {
     "landlock_create_ruleset": 444,
     "landlock_add_rule": 445,
     "landlock_restrict_self": 446,
+    "fchmodat2": 452,
 }
-_ARCHITECTURES = {"x86_64": {"clone": 56, "pivot_root": 155}, "aarch64": {"clone": 220, "pivot_root": 41}}
+_ARCHITECTURES = {
+    "x86_64": {"clone": 56, "pivot_root": 155, "seccomp": 317, "utimensat": 280},
+    "aarch64": {"clone": 220, "pivot_root": 41, "seccomp": 277, "utimensat": 88},
+}
 _NUMBERS = NUMBERS | _ARCHITECTURES.get(os.uname().machine, {})
 
 # PyDLL keeps the GIL across a call, which `clone` depends on.
@@ -110,6 +114,11 @@ def drop_capabilities() -> None:
         capability += 1
     if ctypes.get_errno() != 22:  # EINVAL: past the last capability that this kernel knows.
         _checked(-1, "prctl")
+    clear_capabilities()
+
+
+def clear_capabilities() -> None:
+    """All but the bounding set, which only root can change. Under no_new_privs it grants nothing."""
     _checked(_capset(struct.pack("Ii", _CAPABILITY_VERSION_3, 0), bytes(24)), "capset")
 
 
@@ -138,6 +147,14 @@ def open_exactly(path: str) -> int:
     """An O_PATH descriptor, reached through no link. If the last component is a link, of the link itself."""
     how = struct.pack("QQQ", os.O_PATH | os.O_NOFOLLOW | os.O_CLOEXEC, 0, _RESOLVE_NO_SYMLINKS)
     return syscall("openat2", AT_FDCWD, os.fsencode(path), how, len(how), path=path)
+
+
+def open_plainly(folder: int, path: str, follow: bool) -> int:
+    """An O_PATH descriptor, reached through none of the links in /proc that jump to an open file."""
+    how = struct.pack(
+        "QQQ", os.O_PATH | os.O_CLOEXEC | os.O_NOFOLLOW * (not follow), 0, _RESOLVE_NO_MAGICLINKS
+    )
+    return syscall("openat2", folder, os.fsencode(path), how, len(how), path=path)
 
 
 def open_tree(fd: int) -> int:

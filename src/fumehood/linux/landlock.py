@@ -3,8 +3,8 @@
 import os
 import struct
 
-from fumehood.linux.access import ALL, EXECUTE, READ_AND_WRITE_FILES, TRUNCATE
-from fumehood.linux.calls import syscall
+from fumehood.linux.access import ALL, EXECUTE, MAKE_SOCK, READ_AND_WRITE_FILES, REFER, SCOPING_ABI, TRUNCATE
+from fumehood.linux.calls import open_exactly, syscall
 
 _FOR_FILES = EXECUTE | READ_AND_WRITE_FILES
 _SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS = 3
@@ -22,10 +22,20 @@ def abi() -> int:
 def restrict(rules: list[tuple[str, int]], version: int) -> None:
     """The path of a folder ends in a slash."""
     handled = ALL if version >= 3 else ALL & ~TRUNCATE
-    settings = struct.pack("QQQ", handled, 0, _SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS if version >= 6 else 0)
+    _restrict(rules, handled, _SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS if version >= SCOPING_ABI else 0)
+
+
+def restrict_sockets(places: list[str]) -> None:
+    """Give up one thing only: making a socket anywhere but in these places."""
+    folders = [(place + "/", MAKE_SOCK) for place in places if os.path.isdir(place)]
+    _restrict([("/", REFER), *folders], MAKE_SOCK | REFER, 0)  # Unless it is granted, REFER is refused.
+
+
+def _restrict(rules: list[tuple[str, int]], handled: int, scopes: int) -> None:
+    settings = struct.pack("QQQ", handled, 0, scopes)
     ruleset = syscall("landlock_create_ruleset", settings, len(settings), 0)
     for path, access in rules:
-        fd = os.open(path, os.O_PATH)
+        fd = open_exactly(path.rstrip("/") or "/")  # A link on the way was planted since the plan was made.
         access &= handled if path.endswith("/") else handled & _FOR_FILES
         syscall(
             "landlock_add_rule", ruleset, _RULE_PATH_BENEATH, struct.pack("=Qi", access, fd), 0, path=path

@@ -4,6 +4,8 @@ Every program that libseccomp emits checks the architecture first, and kills a c
 x32 and i386 included.
 """
 
+from __future__ import annotations
+
 import ctypes
 import errno
 import marshal
@@ -12,27 +14,40 @@ import struct
 
 from fumehood.linux import calls
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 _ALLOW = 0x7FFF0000
+_NOTIFY = 0x7FC00000
 _ERRNO = 0x00050000
 _KILL_PROCESS = 0x80000000
 _ATTRIBUTE_BAD_ARCHITECTURE = 2
 _ATTRIBUTE_OPTIMIZE, _BINARY_TREE = 8, 2
-_MODE_FILTER = 2
+_SET_MODE_FILTER, _NEW_LISTENER, _WAIT_KILLABLE_RECV = 1, 1 << 3, 1 << 5
 
 
-def attach(program: bytes) -> None:
+def attach(program: bytes, flags: int = 0) -> int:
     code = ctypes.create_string_buffer(program)
-    header = ctypes.create_string_buffer(struct.pack("HP", len(program) // 8, ctypes.addressof(code)))
-    calls.prctl(calls.PR_SET_SECCOMP, _MODE_FILTER, ctypes.addressof(header))
+    header = struct.pack("HP", len(program) // 8, ctypes.addressof(code))
+    return calls.syscall("seccomp", _SET_MODE_FILTER, flags, header)
 
 
-def programs(cache: str) -> dict[str, bytes]:
-    """Each filter by name. The copy in the private folder `cache` serves while the rules are unchanged."""
+def attach_with_listener(program: bytes) -> int:
+    """Returns the descriptor on which the calls arrive. Once one is taken, no signal makes it start again."""
+    return attach(program, _NEW_LISTENER | _WAIT_KILLABLE_RECV)
+
+
+def programs(cache: str, rules: str = "syscalls") -> dict[str, Any]:
+    """Each filter of the module `rules` by name, and under "names" the referred calls by number.
+
+    The copy in the private folder `cache` serves while the rules are unchanged.
+    """
     sources = []
-    for name in ("syscalls.py", "seccomp.py"):
+    for name in sorted({"syscalls.py", "seccomp.py", f"{rules}.py"}):
         with open(os.path.join(os.path.dirname(__file__), name), "rb") as source:
             sources.append(source.read())
-    path = os.path.join(cache, f"filters-{os.uname().machine}")
+    path = os.path.join(cache, f"filters-{rules}-{os.uname().machine}")
     try:
         with open(path, "rb") as file:
             compiled_from, compiled = marshal.loads(file.read())
@@ -40,7 +55,7 @@ def programs(cache: str) -> dict[str, bytes]:
             return dict(compiled)
     except (OSError, EOFError, ValueError, TypeError):
         pass
-    compiled = _compile_all()
+    compiled = _compile_all(rules)
     try:
         with open(draft := f"{path}.{os.urandom(6).hex()}", "wb") as file:
             marshal.dump((sources, compiled), file)
@@ -50,21 +65,26 @@ def programs(cache: str) -> dict[str, bytes]:
     return dict(compiled)
 
 
-def _compile_all() -> dict[str, bytes]:
-    from fumehood.linux import syscalls
-
+def _compile_all(module: str) -> dict[str, Any]:
+    syscalls = __import__(f"fumehood.linux.{module}", fromlist=["REFUSALS"])
     try:
         library = ctypes.CDLL("libseccomp.so.2")
     except OSError as error:
         raise OSError(errno.ELIBACC, str(error)) from None
     library.seccomp_init.restype = ctypes.c_void_p
-    compiled = {
-        "allowed": _compile(library, _ERRNO | errno.ENOSYS, [(n, _ALLOW, ()) for n in syscalls.ALLOWED])
-    }
+    allowed = _compile(library, _ERRNO | errno.ENOSYS, [(name, _ALLOW, ()) for name in syscalls.ALLOWED])
+    compiled: dict[str, Any] = {"allowed": allowed, "names": {}}
     for title, refusals in syscalls.REFUSALS.items():
-        rules = [(name, _ERRNO | r.error, r.tests) for r in refusals for name in r.names]
+        rules = [
+            (name, _ERRNO | r.error if r.error else _NOTIFY, r.tests) for r in refusals for name in r.names
+        ]
+        compiled["names"] |= {_number(library, name): name for name, action, _ in rules if action == _NOTIFY}
         compiled[title] = _compile(library, _ALLOW, rules)
     return compiled
+
+
+def _number(library: ctypes.CDLL, name: str) -> int:
+    return calls.NUMBERS.get(name) or int(library.seccomp_syscall_resolve_name(name.encode()))
 
 
 def _compile(
@@ -79,7 +99,7 @@ def _compile(
     if default != _ALLOW:
         library.seccomp_attr_set(context, _ATTRIBUTE_OPTIMIZE, _BINARY_TREE)  # Before 2.5, it stays linear.
     for name, action, tests in rules:
-        number = calls.NUMBERS.get(name) or library.seccomp_syscall_resolve_name(name.encode())
+        number = _number(library, name)
         if number >= 0:  # A call that this architecture or libseccomp lacks is on no allow list either.
             packed = b"".join(struct.pack("IIQQ", *test) for test in tests)
             call("seccomp_rule_add_array", action, number, len(tests), packed)

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 from fumehood import clock, gate
 from fumehood.audit import open_log
-from fumehood.backends.choice import choose, describe, shortfalls
+from fumehood.backends.choice import Auto, choose, notice, shortfalls
+from fumehood.backends.choice import resolve as resolve_backend
 from fumehood.backends.interface import Backend, Instance
 from fumehood.backends.plan import HOME, Plan, make_missing_folders, make_plan
 from fumehood.decision import Decision
@@ -24,7 +25,6 @@ from fumehood.sandbox.steps import Blocking, Steps
 from fumehood.state import state_path
 
 if TYPE_CHECKING:
-    from fumehood.promises import Keeping
     from fumehood.sandbox.review import Review
 
 T = TypeVar("T")
@@ -41,20 +41,20 @@ class Core:
         self,
         policy: Policy | PathLike | None,
         workspace: PathLike | None,
-        backend: str | Backend,
+        backend: str | Backend | Auto,
         preload: Iterable[str],
         review: bool,
     ) -> None:
         self.id = os.urandom(6).hex()
         self.policy = resolve(policy)
-        self.backend = choose(backend)
+        self._backend = resolve_backend(backend)
         self.link = Link()
         self.started = False
         self.expires: float | None = None
         self.cells: list[Channel] = []
         self.interpreter_is_suspect = False
         self._named_workspace = None if workspace is None else _absolute(workspace)
-        self.workspace = self._named_workspace or HOME
+        self.home, self.workspace = HOME, self._named_workspace or HOME
         self._preload = _module_names(preload)
         if review and workspace is None:
             raise ValueError("review=True needs a host folder as the workspace")
@@ -76,10 +76,11 @@ class Core:
             self.plan = self.plan._replace(
                 protected=self.plan.protected + guard.pinned, epilogue=guard.epilogue
             )
-        what: dict[str, object] = {"backend": self.backend.name, "workspace": self._named_workspace}
+        what: dict[str, object] = {"backend": self._backend.name, "workspace": self._named_workspace}
         try:
-            keeping = self.backend.keeps(self.plan)
-            unkept, waived = shortfalls(self.policy, keeping)
+            choice = choose(self._backend, self.plan)
+            what["backend"] = choice.backend.name
+            unkept, waived = shortfalls(self.policy, self.plan, choice)
         except Exception as refusal:
             self.record_outcome(
                 "sandbox.create", self.decide(Action("sandbox.create", what)), failed(refusal)
@@ -87,16 +88,18 @@ class Core:
             raise
         what |= {k: v for k, v in (("preload", self._preload), ("unkept", unkept), ("waived", waived)) if v}
         ticket = self.decide(Action("sandbox.create", what))
-        for promise in unkept:
-            _name_once(promise, keeping[promise])
+        if unkept or choice.passed_over:
+            _say_once(notice(choice, unkept))
         try:
             self._prepare()
-            self.instance = self.backend.start(self.plan)
+            self.instance = choice.backend.start(self.plan)
         except BaseException as error:
             self._tidy()
             self.record_outcome("sandbox.create", ticket, failed(error))
             raise
-        self.started = True
+        self.started, self.home = True, self.instance.home
+        if not self.plan.is_shared:
+            self.workspace = self.home
         self._finalizer = weakref.finalize(self, _close_forgotten, self.instance, self._guard, self._pid)
         self._finalizer.atexit = False  # The launcher ends every sandbox when we exit.
         if lifetime := self.policy.limits.lifetime:
@@ -256,8 +259,8 @@ def _module_names(preload: Iterable[str]) -> tuple[str, ...]:
 
 
 @cache
-def _name_once(promise: str, kept: "Keeping") -> None:
-    warnings.warn(describe(promise, kept), FumehoodWarning, stacklevel=1)
+def _say_once(message: str) -> None:
+    warnings.warn(message, FumehoodWarning, stacklevel=1)
 
 
 @cache

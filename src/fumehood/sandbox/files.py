@@ -11,7 +11,6 @@ from typing import Annotated, Literal, TypeVar
 import msgspec
 
 from fumehood import wire
-from fumehood.backends.plan import HOME
 from fumehood.errors import SandboxError, file_error
 from fumehood.escape import printable
 from fumehood.gate import Action
@@ -69,7 +68,7 @@ def remove(core: Core, path: PathLike, recursive: bool) -> Steps[None]:
 def inside(core: Core, path: str) -> str:
     """The absolute path that the sandbox takes this to mean, links aside."""
     return os.path.normpath(
-        HOME + path[1:] if path.partition("/")[0] == "~" else os.path.join(core.workspace, path)
+        core.home + path[1:] if path.partition("/")[0] == "~" else os.path.join(core.workspace, path)
     )
 
 

@@ -36,7 +36,8 @@ def confine(
     close_descriptors(keep=channel.fileno())
     calls.unshare(calls.CLONE_NEWNS)
     plan, fds = messages.receive(channel)
-    join_cgroups(fds[len(plan["grants"]) :])  # Before the scratch space, whose pages they count.
+    join(fds[len(plan["grants"]) :])  # Before the scratch space, whose pages the cgroups count.
+    calls.unshare(calls.CLONE_NEWCGROUP)
     sysctls = os.open("/proc/sys/user", os.O_PATH)  # Before /proc/sys turns read-only.
     make_root(plan, dict(zip(plan["grants"], fds, strict=False)))
     become_user()  # After the mounts: from here on, no capability reaches them.
@@ -70,11 +71,10 @@ def raise_loopback() -> None:
     handle.close()
 
 
-def join_cgroups(memberships: list[int]) -> None:
+def join(memberships: list[int]) -> None:
     for fd in memberships:
         os.write(fd, b"0")
         os.close(fd)
-    calls.unshare(calls.CLONE_NEWCGROUP)
 
 
 def make_root(plan: dict[str, Any], grants: dict[str, int]) -> None:

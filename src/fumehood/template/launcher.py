@@ -42,7 +42,7 @@ def main() -> NoReturn:
             os.kill(keeper, calls.SIGKILL)
             os.waitpid(keeper, 0)  # Returns when the last process of the namespace has gone.
     finally:
-        _remove_cgroups(config["cgroups"])
+        remove_cgroups(config["cgroups"])
         for epilogue in epilogues:
             perform(epilogue)
     os._exit(0)
@@ -130,7 +130,7 @@ def _lend_until_the_end(
                 os.close(tree)
 
 
-def _remove_cgroups(parents: list[str]) -> None:
+def remove_cgroups(parents: list[str]) -> None:
     for parent in parents:
         for folder, _, _ in os.walk(parent, topdown=False):
             try:

@@ -6,16 +6,15 @@ It never reads a plan, so no sandbox inherits another's data: each child reads i
 from __future__ import annotations
 
 import _socket
-import gc
 import marshal
 import os
 import select
 import sys
 
 from fumehood.guest import files, supervisor
+from fumehood.guest.family import Census
 from fumehood.linux import calls, seccomp
-from fumehood.linux.signals import signal
-from fumehood.template import confine, messages
+from fumehood.template import confine, messages, warming
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,18 +31,15 @@ def main() -> NoReturn:
         os.lseek(int(sys.argv[1]), 0, os.SEEK_SET)
         with open(int(sys.argv[1]), "rb") as file:
             settings = marshal.loads(file.read())
-        for folder in settings["sites"]:
-            __import__("site").addsitedir(folder)
+        warming.add_sites(settings["sites"])
         step = "preload"
-        _preload(settings["preload"], settings["scratch"])
-        if settings["cells"]:
-            _prepare_cells()
+        calls.mount("preload", settings["scratch"], "tmpfs", calls.MS_NOSUID | calls.MS_NODEV)
+        warming.preload(settings["preload"], settings["scratch"], SERVER_FD)
+        calls.umount2(settings["scratch"], calls.MNT_DETACH)
         step = "filters"
         for name in settings["attach"]:
             seccomp.attach(settings["filters"][name])
-        gc.enable()
-        gc.freeze()  # A collection in a child would copy every shared page.
-        signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel reaps; the caller waits on a pidfd.
+        warming.settle(settings["cells"])
         own_namespace = os.open("/proc/self/ns/pid", os.O_RDONLY)
         messages.send(caller, {"landlock": settings["landlock"]})
     except BaseException as error:
@@ -56,31 +52,6 @@ def main() -> NoReturn:
             _fork(caller, fd, own_namespace, prepared, settings)
     finally:
         os._exit(0)
-
-
-def _preload(modules: list[str], scratch: str) -> None:
-    """Imports may write caches, into a folder that is gone before the first sandbox."""
-    calls.mount("preload", scratch, "tmpfs", calls.MS_NOSUID | calls.MS_NODEV)
-    os.environ.update(HOME=scratch, TMPDIR=scratch)
-    for module in modules:
-        __import__(module)
-    if len(os.listdir("/proc/self/task")) > 1:
-        raise RuntimeError("the import started a thread, and a process with threads cannot be forked safely")
-    for name in os.listdir("/proc/self/fd"):
-        if int(name) > SERVER_FD and os.access(f"/proc/self/fd/{name}", os.F_OK):
-            raise RuntimeError(
-                f"the import keeps {os.readlink(f'/proc/self/fd/{name}')} open for all to share"
-            )
-    os.environ.clear()
-    sys.stdout.flush()
-    sys.stderr.flush()
-    calls.umount2(scratch, calls.MNT_DETACH)
-
-
-def _prepare_cells() -> None:
-    from fumehood.guest.interpreter import kernel
-
-    kernel.rehearse()
 
 
 def _try_namespaces() -> bool:
@@ -112,7 +83,7 @@ def _become_sandbox(channel: _socket.socket, settings: dict[str, Any]) -> NoRetu
     try:
         plan, handles = confine.confine(channel, settings["filters"], settings["landlock"])
         files.furnish(*plan["home"])
-        guest = supervisor.Supervisor(channel.fileno(), plan["environment"], plan["workspace"])
+        guest = supervisor.Supervisor(channel.fileno(), plan["environment"], plan["workspace"], Census())
         if plan["spare"]:
             guest.warm_up()
         messages.send(channel, {}, handles)

@@ -5,19 +5,23 @@ import os
 import sys
 from typing import Any
 
+from fumehood.backends.choice import NoNamespaces
 from fumehood.errors import FumehoodError, SandboxError, Unsupported
 
 _EXHAUSTED = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
+_SYSCTLS, _APPARMOR = "/proc/sys", "kernel/apparmor_restrict_unprivileged_userns"
 _SWITCHES = (
     ("user/max_user_namespaces", "0", "sudo sysctl user.max_user_namespaces=15000"),
     ("kernel/unprivileged_userns_clone", "0", "sudo sysctl kernel.unprivileged_userns_clone=1"),
-    (
-        "kernel/apparmor_restrict_unprivileged_userns",
-        "1",
-        "give {python} an AppArmor profile with the rule `userns,`, "
-        "or for the whole host: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0",
-    ),
+    (_APPARMOR, "1", "give this Python the AppArmor profile that `fumehood doctor` prints"),
 )
+_PROFILE = """abi <abi/4.0>,
+include <tunables/global>
+
+profile fumehood "%s" flags=(unconfined) {
+  userns,
+}
+"""
 _IN_A_CONTAINER = (
     "In a container, start it with --security-opt seccomp=unconfined --security-opt apparmor=unconfined "
     "--security-opt systempaths=unconfined."
@@ -46,10 +50,10 @@ def explain(report: dict[str, Any]) -> FumehoodError:
             f"preload failed: {cause}. Only modules installed for {sys.executable} can be preloaded."
         )
     if step == "identity":
-        return Unsupported(f"PRIV-1 cannot be kept: {cause}. Run as an ordinary user.")
+        return Unsupported(f"PRIV-3 cannot be kept: {cause}. Run as an ordinary user.")
     if step in ("namespaces", "root"):
-        return Unsupported(
-            f"this host refuses the namespaces that FS-1 and NET-1 need ({cause}). {_remedy(number)}"
+        return NoNamespaces(
+            f"this host refuses the namespaces of the native back end ({cause}). {_remedy(number)}"
         )
     if number == errno.ENOSPC:
         return SandboxError(f"the host allows no more namespaces or mounts ({cause}). See /proc/sys/user/.")
@@ -71,10 +75,22 @@ def _about_a_grant(path: str, cause: str) -> FumehoodError:
 
 def _remedy(number: int | None) -> str:
     for name, refusing, remedy in _SWITCHES:
-        try:
-            with open(f"/proc/sys/{name}") as file:
-                if file.read().strip() == refusing:
-                    return "To allow them: " + remedy.format(python=os.path.realpath(sys.executable))
-        except OSError:
-            continue
+        if _sysctl(name) == refusing:
+            return f"To allow them: {remedy}"
     return "Linux 5.14 or later is needed." if number == errno.ENOSYS else _IN_A_CONTAINER
+
+
+def apparmor_profile() -> str | None:
+    """Where AppArmor withholds user namespaces, as on Ubuntu 24.04, the profile that restores them."""
+    if _sysctl(_APPARMOR) != "1":
+        return None
+    python = "".join("\\" * (c in '\\"*?[]{}^,') + c for c in os.path.realpath(sys.executable))
+    return _PROFILE % python
+
+
+def _sysctl(name: str) -> str:
+    try:
+        with open(f"{_SYSCTLS}/{name}") as file:
+            return file.read().strip()
+    except OSError:
+        return ""

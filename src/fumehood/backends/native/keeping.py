@@ -13,12 +13,15 @@ _ALWAYS = {
         "FS-3": "a tmpfs of its own",
         "FS-4": "mounts that cover them",
         "FS-5": "read-only mounts, with their parents pinned",
+        "FS-7": "read-only mounts, with their parents pinned",
+        "FS-9": "an overlay file system",
         "NET-1": "a network namespace with only loopback",
         "NET-2": "a network namespace",
         "ENV-1": "a template started with an empty environment",
         "ENV-2": "descriptors closed before the set-up",
         "PRIV-1": "a user namespace, empty capability sets and no_new_privs",
         "PRIV-2": "a seccomp allow list",
+        "PRIV-3": "an id that owns nothing stands in for root",
         "PROC-1": "a PID namespace",
         "PROC-2": "a PID namespace, and a launcher that watches the owner",
         "STATE-1": "each sandbox is a fresh fork, used once",
@@ -27,12 +30,12 @@ _ALWAYS = {
         "AUD-3": "a mount that covers it",
     }.items()
 }
-_GET_A_CGROUP = (
+GET_A_CGROUP = (
     "For a kernel cap, run in a delegated cgroup v2: log in through systemd (loginctl enable-linger), set "
     "Delegate=yes in the service, or give the container a writable cgroup. Under cgroup v1, run as root."
 )
 _GET_THE_CPU_CONTROLLER = (
-    f"{_GET_A_CGROUP} For a user, systemd may also need Delegate=cpu memory pids in user@.service."
+    f"{GET_A_CGROUP} For a user, systemd may also need Delegate=cpu memory pids in user@.service."
 )
 SWEPT = Keeping("watched", "the folders are swept after each command", "To prevent them, use --review.")
 _NO_LANDLOCK = Keeping(
@@ -43,16 +46,16 @@ _NO_LANDLOCK = Keeping(
 
 
 def keeping(plan: Plan, place: Place, landlock_abi: int) -> dict[str, Keeping]:
-    limits, cgroup = plan.limits, Keeping("enforced", place.how)
-    kept = dict(_ALWAYS)
+    kept = _ALWAYS | limits_kept(plan, place)
     kept["FS-6"] = (
         Keeping("enforced", f"Landlock ABI {landlock_abi}") if landlock_abi >= LEAST_ABI else _NO_LANDLOCK
     )
-    if plan.guarded:
-        kept["FS-7"] = Keeping("enforced", "read-only mounts, with their parents pinned")
-        kept["FS-8"] = SWEPT
-    if plan.overlay:
-        kept["FS-9"] = Keeping("enforced", "an overlay file system")
+    kept["FS-8"] = SWEPT
+    return kept
+
+
+def limits_kept(plan: Plan, place: Place) -> dict[str, Keeping]:
+    limits, cgroup, kept = plan.limits, Keeping("enforced", place.how), {}
     if limits.time:
         kept["RES-1"] = Keeping("enforced", "a timer inside, and another outside")
     if limits.cpu_time:
@@ -62,7 +65,7 @@ def keeping(plan: Plan, place: Place, landlock_abi: int) -> dict[str, Keeping]:
     if limits.cpus:
         kept["RES-3"] = cgroup if "cpu" in place.parents else _by_affinity(limits.cpus)
     if limits.memory:
-        watched = Keeping("watched", "RLIMIT_DATA for each process, and the total is polled", _GET_A_CGROUP)
+        watched = Keeping("watched", "RLIMIT_DATA for each process, and the total is polled", GET_A_CGROUP)
         kept["RES-4"] = cgroup if "memory" in place.parents else watched
     if limits.processes:
         kept["RES-5"] = cgroup if "pids" in place.parents else Keeping("enforced", "RLIMIT_NPROC")

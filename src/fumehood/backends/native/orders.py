@@ -5,6 +5,7 @@ import os
 from typing import Any
 
 from fumehood.backends.native import layout
+from fumehood.backends.native.cgroups import Place
 from fumehood.backends.native.template import Template
 from fumehood.backends.plan import HOME, Plan
 from fumehood.linux import access
@@ -13,24 +14,14 @@ from fumehood.policy import Limits
 
 def orders(template: Template, plan: Plan) -> tuple[dict[str, Any], dict[str, bool]]:
     """The orders, and the host paths to borrow for them."""
-    limits, controllers = plan.limits, template.place.parents
+    limits = plan.limits
     size = scratch_size(limits)[0]
     options = f"size={size},nr_inodes={max(size // 4096, 1024)}" if size else ""
     steps, grants, new_root = layout.for_sandbox(template.system, plan, options)
-    rlimits, filters, cpus = {"RLIMIT_CORE": 0}, ["confined"], 0
-    # No one file can outgrow the disk limit, so that part of it is a hard cap in host folders too.
-    if sizes := [cap for cap in (limits.file_size, limits.disk if any(grants.values()) else None) if cap]:
-        rlimits["RLIMIT_FSIZE"] = min(sizes)
-    if template.host_id is not None and any(grants.values()):
-        filters.append("for root")
-    if limits.processes and "pids" not in controllers:
-        rlimits["RLIMIT_NPROC"] = limits.processes
-    if limits.memory and "memory" not in controllers:
-        rlimits["RLIMIT_DATA"] = limits.memory  # RLIMIT_AS would kill Node and Java as they start.
-        filters.append("watched memory")
-    if limits.cpus and "cpu" not in controllers:
-        cpus = math.ceil(limits.cpus)
-        filters.append("pinned cpus")
+    shared = any(grants.values())
+    rlimits, filters, cpus = fallbacks(
+        limits, template.place, shared, shared and template.host_id is not None
+    )
     return {
         "workspace": plan.workspace,
         "environment": dict(plan.environment),
@@ -43,6 +34,27 @@ def orders(template: Template, plan: Plan) -> tuple[dict[str, Any], dict[str, bo
         "filters": filters,
         "cpus": cpus,
     }, grants
+
+
+def fallbacks(
+    limits: Limits, place: Place, on_host_disk: bool, as_root: bool
+) -> tuple[dict[str, int], list[str], int]:
+    """The rlimits, the filters and the number of cores that do what no cgroup or mount does."""
+    rlimits, filters, cpus = {"RLIMIT_CORE": 0}, ["confined"], 0
+    # No one file can outgrow the disk limit, so that part of it is a hard cap in host folders too.
+    if sizes := [cap for cap in (limits.file_size, limits.disk if on_host_disk else None) if cap]:
+        rlimits["RLIMIT_FSIZE"] = min(sizes)
+    if as_root:
+        filters.append("for root")
+    if limits.processes and "pids" not in place.parents:
+        rlimits["RLIMIT_NPROC"] = limits.processes
+    if limits.memory and "memory" not in place.parents:
+        rlimits["RLIMIT_DATA"] = limits.memory  # RLIMIT_AS would kill Node and Java as they start.
+        filters.append("watched memory")
+    if limits.cpus and "cpu" not in place.parents:
+        cpus = math.ceil(limits.cpus)
+        filters.append("pinned cpus")
+    return rlimits, filters, cpus
 
 
 def scratch_size(limits: Limits) -> tuple[int, str]:

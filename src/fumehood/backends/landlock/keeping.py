@@ -1,0 +1,60 @@
+"""Which promises the landlock back end keeps for a plan, and why it cannot keep the others."""
+
+from fumehood.backends.landlock.rules import writable_folders
+from fumehood.backends.native import keeping as native
+from fumehood.backends.native.forkserver import ForkServer
+from fumehood.backends.plan import Plan
+from fumehood.hostpaths import within
+from fumehood.promises import Keeping
+
+_ALWAYS = {
+    "FS-1": "Landlock",
+    "FS-2": "Landlock, and a warden for modes, owners and times",
+    "NET-1": "seccomp refuses every socket but a Unix one, and a warden makes those",
+    "ENV-1": "a fork server started with an empty environment",
+    "ENV-2": "descriptors closed before the set-up",
+    "PRIV-1": "empty capability sets and no_new_privs",
+    "PRIV-2": "a seccomp allow list",
+    "PROC-1": "Landlock hides /proc, and a warden checks the target of each call",
+    "PROC-2": "a warden that watches the owner",
+    "STATE-1": "each sandbox is a fresh fork, used once",
+    "AUD-1": "the action path",
+    "AUD-2": "a keyed hash chain",
+}
+_USE_NATIVE = "The native back end keeps it: see `fumehood doctor`."
+_NEVER = {
+    "FS-3": "HOME and $TMPDIR are its own, but /tmp is refused, and none is noexec",
+    "FS-6": "Landlock is the only layer",
+    "FS-9": "there is no overlay without a mount namespace",
+    "NET-2": "it has no loopback",
+}
+_NO_CARVING = "Landlock cannot carve a path out of a writable folder"
+_AS_ROOT = Keeping(
+    "unkept",
+    "without namespaces only root can work in root's folders, or reach a Python beneath one",
+    "Run as an ordinary user, as with docker run --user, or give the workspace to one.",
+)
+
+
+def keeping(plan: Plan, server: ForkServer, stays_root: bool) -> dict[str, Keeping]:
+    writable = writable_folders(plan)
+
+    def apart(paths: tuple[str, ...], remedy: str = _USE_NATIVE) -> Keeping:
+        if any(within(path, folder) or within(folder, path) for path in paths for folder in writable):
+            return Keeping("unkept", _NO_CARVING, remedy)
+        return Keeping("enforced", "no writable grant holds any")
+
+    kept = {promise: Keeping("enforced", how) for promise, how in _ALWAYS.items()}
+    kept |= {promise: Keeping("unkept", how, _USE_NATIVE) for promise, how in _NEVER.items()}
+    kept["FS-4"] = apart(plan.hidden[1:])
+    kept["FS-5"] = apart((*plan.protected, *server.system.installation))
+    kept["FS-7"] = apart(plan.guarded)
+    kept["FS-8"] = native.SWEPT
+    kept["AUD-3"] = apart(plan.hidden[:1], "Set FUMEHOOD_HOME to a folder outside the writable grants.")
+    kept["PRIV-3"] = _AS_ROOT if stays_root else Keeping("enforced", "an ordinary user's id")
+    kept |= native.limits_kept(plan, server.place)
+    if plan.limits.processes and "pids" not in server.place.parents:
+        kept["RES-5"] = Keeping("watched", "its threads are counted by polling", native.GET_A_CGROUP)
+    if plan.limits.disk:
+        kept["RES-6"] = Keeping("watched", "growth in its folders is polled", _USE_NATIVE)
+    return kept

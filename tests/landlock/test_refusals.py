@@ -1,0 +1,94 @@
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from parts import need
+
+import fumehood
+from fumehood import PolicyError, Sandbox, Unsupported
+from fumehood.backends.landlock.backend import Landlock
+from fumehood.backends.native import diagnosis
+
+
+@pytest.fixture
+def backend():
+    return "landlock"
+
+
+@pytest.mark.parametrize(
+    ("sections", "promise"),
+    [
+        ({"files": {"deny": [".env"]}}, "FS-4"),
+        ({"files": {"protect": True}}, "FS-7"),
+        ({"extends": "untrusted"}, "FS-3"),
+        ({"limits": {"hard": True, "memory": "none", "processes": "none"}}, "RES-6"),
+    ],
+)
+def test_what_is_asked_for_and_cannot_be_kept_refuses_the_start(sandbox, workspace, sections, promise):
+    (workspace / ".env").write_text("secret")
+    with pytest.raises(
+        Unsupported, match=rf'{promise} .*native back end.*accept_unenforced = \["{promise}"\]'
+    ):
+        sandbox(workspace, **sections)
+    assert sandbox(workspace, **sections, accept_unenforced=[promise, "PRIV-3"]).run("true").ok
+
+
+@pytest.mark.promise("FS-4")
+def test_a_denial_holds_in_a_read_only_folder(sandbox, workspace):
+    for name in (".env", "note"):
+        (workspace / name).write_text(name)
+    box = sandbox(workspace, files={"workspace": "read", "deny": [".env"]})
+    assert box.run("cat .env note").stdout == "note"
+
+
+def test_no_waiver_covers_a_review_or_the_state_folder(sandbox, workspace, monkeypatch):
+    with pytest.raises(Unsupported, match=r"FS-9 [^=]*$"):
+        sandbox.as_is(workspace=workspace, review=True)
+    with pytest.raises(PolicyError, match="landlock"):
+        sandbox(files={"read": ["/proc"]})
+    monkeypatch.setenv("FUMEHOOD_HOME", str(workspace / "state"))
+    with pytest.raises(Unsupported, match=r"AUD-3 .*FUMEHOOD_HOME"):
+        sandbox(workspace)
+
+
+def test_an_old_landlock_is_refused():
+    with pytest.raises(Unsupported, match=r"Linux 5\.19"):
+        Sandbox(backend=Landlock(abi=1))
+
+
+@pytest.mark.root
+@pytest.mark.promise("PRIV-3")
+def test_root_steps_down_or_is_refused(start):
+    """With the system's Python, which others can reach."""
+    python = need(shutil.which(f"python3.{sys.version_info[1]}", path="/usr/bin"), "this Python in /usr/bin")
+    with tempfile.TemporaryDirectory(dir="/tmp") as top:
+        os.chmod(top, 0o755)
+        shutil.copytree(Path(fumehood.__file__).parent, f"{top}/lib/fumehood")
+        (folder := Path(top, "ws")).mkdir()
+
+        def run(script):
+            command = python, "-Pm", "fumehood", "run", "--backend", "landlock", "bash", "-c", script
+            paths = os.pathsep.join([f"{top}/lib", *sys.path])
+            return start(*command, cwd=folder, env=os.environ | {"PYTHONPATH": paths}, text=True).communicate(
+                ""
+            )
+
+        assert 'accept_unenforced = ["PRIV-3"]' in run("touch made")[1] and not (folder / "made").exists()
+        os.chown(folder, 12345, 12346)
+        output, complaint = run("touch made; chmod 600 made && id -u && id -G")
+        assert output == "12345\n12346\n", complaint
+
+
+def test_the_apparmor_profile_is_offered_where_it_would_help(tmp_path, monkeypatch):
+    monkeypatch.setattr(diagnosis, "_SYSCTLS", str(tmp_path))
+    assert diagnosis.apparmor_profile() is None
+    (tmp_path / "kernel").mkdir()
+    (tmp_path / "kernel/apparmor_restrict_unprivileged_userns").write_text("1\n")
+    assert (
+        f'"{os.path.realpath(sys.executable)}" flags=(unconfined) {{\n  userns,'
+        in diagnosis.apparmor_profile()
+    )
+    assert "fumehood doctor" in str(diagnosis.explain({"failed": "root", "errno": 1, "cause": "mount"}))
