@@ -1,5 +1,6 @@
 """The store: its locks, its record, and what survives a kill."""
 
+import gc
 import json
 import os
 import signal
@@ -7,7 +8,7 @@ import signal
 import pytest
 from parts import eventually
 
-from fumehood import Review, SandboxError
+from fumehood import Review, Sandbox, SandboxError
 
 # A real SIGKILL, just before the nth call that changes the workspace or the journal.
 KILLING = """
@@ -62,6 +63,14 @@ def test_a_review_outlasts_its_owner(program, tree):
     owner.wait()
     assert Review.waiting() == [review.id]
     assert (review.apply().paths, list(tree()), Review.waiting()) == (["a"], ["a"], [])
+
+
+def test_a_forgotten_sandbox_lets_go_of_its_review(workspace):
+    box = Sandbox(workspace=workspace, review=True)
+    assert Review.waiting() == [box.id]
+    del box
+    gc.collect()
+    assert eventually(lambda: not Review.waiting())
 
 
 def test_one_process_applies_at_a_time(reviewed, program):

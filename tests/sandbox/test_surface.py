@@ -18,7 +18,11 @@ def shape(function):
 def test_the_public_names():
     assert set(fumehood.__all__) == {
         *("Sandbox", "Process", "Files", "AsyncSandbox", "AsyncProcess", "AsyncFiles", "Native", "Policy"),
+<<<<<<< ours
         *("Review", "SnapshotReport"),
+=======
+        *("Review", "Change", "Applied"),
+>>>>>>> theirs
         *("Result", "CellError", "Chunk", "Decision", "FileInfo", "Output", "Usage", "FumehoodWarning"),
         *("FumehoodError", "AuditError", "Denied", "FileError", "PolicyError", "SandboxError", "Unsupported"),
     }

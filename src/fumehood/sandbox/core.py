@@ -100,7 +100,9 @@ class Core:
         self.started, self.home = True, self.instance.home
         if not self.plan.is_shared:
             self.workspace = self.home
-        self._finalizer = weakref.finalize(self, _close_forgotten, self.instance, self._guard, self._pid)
+        self._finalizer = weakref.finalize(
+            self, _close_forgotten, self.instance, self._overlay, self._guard, self._pid
+        )
         self._finalizer.atexit = False  # The launcher ends every sandbox when we exit.
         if lifetime := self.policy.limits.lifetime:
             self.expires = time.monotonic() + lifetime
@@ -122,11 +124,7 @@ class Core:
 
     def _tidy(self) -> None:
         """No process of the sandbox is left, and no result to report in."""
-        if self._overlay:
-            from fumehood.sandbox import review
-
-            review.end(self._overlay)
-        _finish(self._guard)
+        _finish(self._overlay, self._guard)
 
     def sweep(self) -> list[Decision]:
         return self._guard.sweep() if self._guard else []
@@ -225,17 +223,21 @@ def failed(error: BaseException) -> Outcome:
     return {"ok": False, "error": f"{type(error).__name__}: {error}"[:500]}
 
 
-def _finish(guard: Guard | None) -> None:
+def _finish(overlay: str | None, guard: Guard | None) -> None:
+    if overlay:
+        from fumehood.sandbox import review
+
+        review.end(overlay)
     for denial in guard.finish() if guard else ():
         warnings.warn(denial.reason, FumehoodWarning, stacklevel=1)
 
 
-def _close_forgotten(instance: Instance, guard: Guard | None, owner: int) -> None:
+def _close_forgotten(instance: Instance, overlay: str | None, guard: Guard | None, owner: int) -> None:
     """A collection can happen anywhere, even inside a lock that closing needs."""
 
     def end() -> None:
         instance.close()
-        _finish(guard)
+        _finish(overlay, guard)
 
     if os.getpid() == owner:
         instance.stream.close()
