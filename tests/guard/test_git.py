@@ -148,3 +148,12 @@ def test_config_is_read_and_written_as_git_does(tmp_path, text):
     settings, sound = parse_config(text)
     assert (settings, sound) == gits(text)
     assert gits(os.fsencode(as_config(settings))) == (settings, True)
+
+
+def test_submodules_are_checked_out_although_the_config_is_read_only(guarded, repository, host, tmp_path):
+    host(f"git clone -q . ../lib; git submodule -q add {tmp_path}/lib")
+    host("git commit -qm sub; git clone -q . ../copy")
+    quietly(
+        guarded(tmp_path / "copy", read=[str(tmp_path / "lib")]), "git -c submodule.active=. submodule update"
+    )
+    assert host("git status --short; git -C lib log --format=%s", tmp_path / "copy") == "one\n"

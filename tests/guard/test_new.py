@@ -158,3 +158,19 @@ def test_commands_on_many_threads_report_each_file_once(guarded, workspace):
     with ThreadPoolExecutor(8) as pool:
         results = list(pool.map(lambda n: box.run(f"mkdir {n}; : > {n}/.envrc"), range(24)))
     assert sum(len(result.denials) for result in results) == 24 and not list(workspace.rglob(".envrc"))
+
+
+@pytest.mark.filterwarnings("ignore::fumehood.errors.FumehoodWarning")
+def test_without_mounts_a_new_hook_is_moved_and_a_changed_file_reported(
+    sandbox, repository, host, quarantined
+):
+    host("echo mine > .envrc")
+    waived = ["PRIV-3"] if os.geteuid() == 0 else []
+    result = sandbox(workspace=repository, backend="landlock", accept_unenforced=waived).run(
+        "echo theirs | tee .envrc .git/hooks/pre-push"
+    )
+    assert [denial.reason.split()[:2] for denial in result.denials] == [
+        [".envrc", "changed"],
+        [".git/hooks/pre-push", "is"],
+    ]
+    assert set(quarantined()) == {"hooks/pre-push"}

@@ -17,7 +17,7 @@ from fumehood.errors import SandboxError
 from fumehood.hostpaths import within
 from fumehood.policy import Policy
 from fumehood.sandbox.guard import journal
-from fumehood.sandbox.guard.disk import LONGEST_PATH, Disk
+from fumehood.sandbox.guard.disk import Disk, can_be_pinned
 from fumehood.sandbox.guard.scope import scope_of
 from fumehood.sandbox.guard.survey import Baseline, Survey, stamp
 from fumehood.sandbox.guard.tree import Tree
@@ -44,7 +44,7 @@ class Guard:
                 pins = self._look(disk)
         except OSError as error:
             raise SandboxError(f"cannot look for the files to protect: {error}") from None
-        self.pinned: tuple[str, ...] = tuple(sorted(p for p in pins if len(os.fsencode(p)) < LONGEST_PATH))
+        self.pinned: tuple[str, ...] = tuple(sorted(filter(can_be_pinned, pins)))
         """Existing files, folders and links, which the back end makes read-only if it can."""
         self.epilogue: tuple[str, ...] = journal.epilogue_for(journal.path_of(self._state, sandbox))
         """A file, then a command that the back end runs if that file outlasts the sandbox's owner."""

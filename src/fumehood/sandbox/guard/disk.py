@@ -9,7 +9,7 @@ import stat
 
 from fumehood.backends import repository
 
-LONGEST_PATH = 4000
+_LONGEST_PATH = 4000
 EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 """Errors that say nothing about the file, and so must never pass for its absence."""
 _FOLDER = os.O_DIRECTORY | os.O_NOFOLLOW
@@ -65,7 +65,7 @@ class Disk:
             if error.errno in EXHAUSTED:
                 raise
             found = None
-        if len(path) < LONGEST_PATH:
+        if len(path) < _LONGEST_PATH:
             self._seen[path] = found
         return found
 
@@ -145,6 +145,11 @@ class Disk:
         if fd in self._modes:
             set_mode(fd, self._modes.pop(fd))
         os.close(fd)
+
+
+def can_be_pinned(path: str) -> bool:
+    """A mount takes a whole path. A file that lies deeper can only be watched."""
+    return len(os.fsencode(path)) < _LONGEST_PATH
 
 
 def set_mode(fd: int, mode: int) -> bool:

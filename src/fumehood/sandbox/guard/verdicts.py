@@ -12,7 +12,7 @@ from fumehood.errors import AuditError
 from fumehood.escape import printable
 from fumehood.hostpaths import within
 from fumehood.sandbox.guard import quarantine
-from fumehood.sandbox.guard.disk import Disk
+from fumehood.sandbox.guard.disk import Disk, can_be_pinned
 from fumehood.sandbox.guard.inert import as_config, is_inert
 from fumehood.sandbox.guard.names import CONFIG, POINTER, why_protected
 from fumehood.sandbox.guard.scope import Scope
@@ -29,14 +29,14 @@ class Verdicts:
         self._disk, self._scope, self._base, self._survey = disk, scope, base, survey
         self._sandbox, self._store = sandbox, f"{state}/quarantine/{sandbox}"
         self._numbers = count(1)
-        self._originals = {(mark, *path.split("/")[-2:]) for path, mark in base.stamps.items()}
+        self._originals = {old for path, old in base.stamps.items() if can_be_pinned(path)}
 
     def carry_out(self, paths: list[str]) -> list[Decision]:
         denials: list[Decision | None] = []
         new: dict[str, list[str]] = {}
         for path in sorted(paths):
             top, why, found = self._survey.files[path]
-            came_along = (stamp(found), *path.split("/")[-2:]) in self._originals  # With a renamed folder.
+            came_along = stamp(found) in self._originals  # A folder above it was renamed.
             if (came_along and self._base.sealed) or self._is_out_of_reach(path, found):
                 self._base.stamps[path] = stamp(found)
             elif came_along or path in self._base.stamps:
