@@ -23,12 +23,8 @@ if TYPE_CHECKING:
     from fumehood.sandbox.asynchronous import AsyncFiles, AsyncProcess, AsyncSandbox
     from fumehood.sandbox.blocking import Files, Process, Sandbox
     from fumehood.sandbox.results import CellError, Chunk, FileInfo, Output, Result, Usage
-<<<<<<< ours
-    from fumehood.sandbox.review import Review
-    from fumehood.sandbox.snapshots import SnapshotReport
-=======
     from fumehood.sandbox.review import Applied, Change, Review
->>>>>>> theirs
+    from fumehood.sandbox.snapshots import SnapshotReport
 
 __all__ = [
     "Applied",
@@ -69,12 +65,8 @@ _HOMES = {
     "sandbox.asynchronous": "AsyncFiles AsyncProcess AsyncSandbox",
     "sandbox.blocking": "Files Process Sandbox",
     "sandbox.results": "CellError Chunk FileInfo Output Result Usage",
-<<<<<<< ours
-    "sandbox.review": "Review",
     "sandbox.snapshots": "SnapshotReport",
-=======
     "sandbox.review": "Applied Change Review",
->>>>>>> theirs
 }
 
 if not TYPE_CHECKING:

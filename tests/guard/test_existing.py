@@ -137,3 +137,12 @@ def test_another_users_closed_folder_does_not_stop_a_start(guarded, workspace, h
     os.chown(workspace / "theirs", 12345, 12345)
     result = guarded().run("echo > theirs/.envrc")
     assert not result.ok and not result.denials
+
+
+def test_what_the_host_does_under_a_mount_is_left_alone(guarded, repository, host):
+    host("mkdir .idea a; touch .envrc a/.envrc")
+    box = guarded()
+    host("touch .git/hooks/pre-push .idea/workspace.xml; echo mine >> .envrc; mv a b")
+    assert not box.run("true").denials and (repository / ".git/hooks/pre-push").exists()
+    host("rm -r .idea; mkdir .idea")  # That ends the mount.
+    assert box.run("touch .idea/theirs.xml").denials

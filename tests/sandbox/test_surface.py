@@ -18,11 +18,7 @@ def shape(function):
 def test_the_public_names():
     assert set(fumehood.__all__) == {
         *("Sandbox", "Process", "Files", "AsyncSandbox", "AsyncProcess", "AsyncFiles", "Native", "Policy"),
-<<<<<<< ours
-        *("Review", "SnapshotReport"),
-=======
-        *("Review", "Change", "Applied"),
->>>>>>> theirs
+        *("Review", "Change", "Applied", "SnapshotReport"),
         *("Result", "CellError", "Chunk", "Decision", "FileInfo", "Output", "Usage", "FumehoodWarning"),
         *("FumehoodError", "AuditError", "Denied", "FileError", "PolicyError", "SandboxError", "Unsupported"),
     }

@@ -25,6 +25,7 @@ from fumehood.sandbox.steps import Blocking, Steps
 from fumehood.state import state_path
 
 if TYPE_CHECKING:
+    from fumehood.promises import Keeping
     from fumehood.sandbox.review import Review
 
 T = TypeVar("T")
@@ -91,7 +92,7 @@ class Core:
         if unkept or choice.passed_over:
             _say_once(notice(choice, unkept))
         try:
-            self._prepare()
+            self._prepare(choice.keeping.get("FS-7"))
             self.instance = choice.backend.start(self.plan)
         except BaseException as error:
             self._tidy()
@@ -109,14 +110,14 @@ class Core:
             self._lifetime = clock.later(lifetime, self.instance.kill)
         self.record_outcome("sandbox.create", ticket, {"ok": True})
 
-    def _prepare(self) -> None:
+    def _prepare(self, pinning: "Keeping | None") -> None:
         make_missing_folders(self.plan)
         if self._overlay:
             from fumehood.sandbox import review
 
             review.begin(self._overlay, self.workspace, self.policy)
         if self._guard:
-            self._guard.begin()
+            self._guard.begin(mounted=pinning is not None and pinning.level == "enforced")
 
     def _end(self) -> None:
         self.instance.close()
