@@ -60,6 +60,12 @@ def guarded(sandbox, workspace):
 
 
 @pytest.fixture
+def unpinned(sandbox, workspace):
+    """A sandbox on the back end that has no mounts."""
+    return lambda: sandbox(workspace=workspace, backend="landlock", accept_unenforced=["PRIV-3"])
+
+
+@pytest.fixture
 def ran(tmp_path, monkeypatch):
     """The file that the host's `touch $RAN` makes."""
     monkeypatch.setenv("RAN", str(tmp_path / "ran"))

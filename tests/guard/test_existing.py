@@ -105,18 +105,17 @@ def test_no_placeholder_appears(guarded, repository, host):
     assert host("find . | sort") == before
 
 
-def test_one_that_the_host_replaced_is_reported_once_and_stays(guarded, workspace, host):
-    host("echo old > .envrc")
-    box = guarded()
-    host("echo new > draft; mv draft .envrc")
+def test_a_change_that_no_mount_prevents_is_reported_once_and_stays(unpinned, workspace, host):
+    host("echo new > .envrc")
+    box = unpinned()
     (denial,) = box.run("echo more >> .envrc").denials
     assert ".envrc changed" in denial.reason and not box.run("true").denials
     assert (workspace / ".envrc").read_text() == "new\nmore\n"
 
 
-def test_a_config_that_the_host_rewrote_is_reported_only_if_it_names_a_program(guarded, repository, host):
+def test_a_changed_config_is_reported_only_if_it_names_a_program(unpinned, repository, host):
     host("git config alias.mine '!true'")
-    box = guarded()
+    box = unpinned()
     host("git remote add origin https://example.com/a.git")
     assert not box.run("true").denials
     (denial,) = box.run("git config core.pager theirs").denials
@@ -144,5 +143,14 @@ def test_what_the_host_does_under_a_mount_is_left_alone(guarded, repository, hos
     box = guarded()
     host("touch .git/hooks/pre-push .idea/workspace.xml; echo mine >> .envrc; mv a b")
     assert not box.run("true").denials and (repository / ".git/hooks/pre-push").exists()
-    host("rm -r .idea; mkdir .idea")  # That ends the mount.
-    assert box.run("touch .idea/theirs.xml").denials
+    host("rm -r .idea; mkdir .idea")  # That ends the mount, until it is made again.
+    result = box.run("touch .idea/theirs.xml")
+    assert (result.denials or not result.ok) and not (repository / ".idea/theirs.xml").exists()
+
+
+def test_the_settings_that_packages_ship_are_ordinary_files(guarded, workspace, host):
+    host("mkdir -p node_modules/old/.vscode; touch node_modules/old/.vscode/tasks.json")
+    box, install = guarded(), "mkdir -p node_modules/new/.idea; touch node_modules/new/.idea/a.xml"
+    result = box.run(f"rm -r node_modules && {install}")
+    assert result.ok and not result.denials
+    assert box.run("git init -q node_modules/new; git -C node_modules/new config core.pager theirs").denials

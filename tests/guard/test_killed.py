@@ -13,15 +13,16 @@ pytestmark = pytest.mark.promise("FS-8")
 PLANT = "git init -q; git config core.pager theirs; touch .envrc .mcp.json; echo planted; sleep 60"
 
 
+@pytest.mark.parametrize("backend", ["native", "landlock"])
 @pytest.mark.parametrize("protect", [True, False], ids=["protected", "control"])
-def test_the_epilogue_sweeps(start, guarded, workspace, host, tmp_path, protect):
+def test_the_epilogue_sweeps(start, backend, workspace, host, tmp_path, protect):
     (policy := tmp_path / "policy.toml").write_text(
-        f'[files]\nprotect = {str(protect).lower()}\nunprotect = ["~/../ws/.mcp.json"]'
+        f'accept_unenforced = ["FS-7", "PRIV-3"]\n[files]\nprotect = {str(protect).lower()}\n'
+        'unprotect = ["~/../ws/.mcp.json"]'
     )
     host("touch .bashrc")
-    owner = start(
-        sys.executable, "-m", "fumehood", "run", "--policy", policy, "--", "bash", "-c", PLANT, cwd=workspace
-    )
+    options = "--policy", policy, "--backend", backend
+    owner = start(sys.executable, "-m", "fumehood", "run", *options, "bash", "-c", PLANT, cwd=workspace)
     assert owner.stdout.readline() == b"planted\n"
     owner.kill()
     assert owner.stdout.read() == b""

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from parts import level, need
+from parts import eventually, level, need
 
 import fumehood
 from fumehood import Denied, PolicyError
@@ -163,6 +163,48 @@ def test_denied_files_are_hidden(sandbox, workspace, attempt):
         box.files.read(".env")
     assert [secret.read_text() for secret in secrets] == ["secret"] * 2
     assert "secret" in sandbox(workspace=workspace).run(attempt).stdout
+
+
+@promise("FS-4")
+@pytest.mark.parametrize("way", ["rename over", "keep a backup", "remove first", "new folder"])
+def test_a_denied_file_stays_hidden_when_the_host_saves_it_anew(sandbox, workspace, way):
+    (workspace / "conf").mkdir()
+    (secret := workspace / "conf/.env").write_text("old")
+    box, control = sandbox(workspace=workspace, files={"deny": ["conf/.env"]}), sandbox(workspace=workspace)
+    for text in ("new", "newer"):
+        (draft := workspace.with_name("draft")).write_text(text)
+        if way == "keep a backup":
+            secret.rename(workspace / f"conf/before-{text}")
+        elif way == "remove first":
+            secret.unlink()
+        elif way == "new folder":
+            shutil.rmtree(secret.parent), secret.parent.mkdir()
+        draft.rename(secret)
+        assert box.run("cat conf/.env; mv conf other; cat other/.env").stdout == ""
+        assert control.run("cat conf/.env").stdout == text
+
+
+@promise("FS-7")
+@pytest.mark.native
+def test_a_protected_file_is_pinned_again_when_the_host_replaces_it(sandbox, workspace):
+    (settings := workspace / ".mcp.json").write_text("old")
+    box = sandbox(workspace=workspace)
+    (workspace / "draft").write_text("new")
+    (workspace / "draft").rename(settings)
+    eventually(lambda: box.run("cat .mcp.json; test -w .mcp.json").exit_code == 1)
+    assert box.run("echo x > .mcp.json; rm .mcp.json; cat .mcp.json").stdout == "new"
+
+
+@promise("FS-4")
+def test_a_pattern_that_matches_twenty_thousand_files(sandbox, workspace):
+    for number in range(20_000):
+        (folder := workspace / f"d{number // 200}").mkdir(exist_ok=True)
+        (folder / f"{number}.pem").write_text("secret")
+    (workspace / "d7/note").write_text("note")
+    box = sandbox(workspace=workspace, files={"deny": ["**/*.pem"]})
+    assert (
+        box.run("find . -type f | wc -l; find . -type f -exec cat {} + 2>/dev/null").stdout == "20001\nnote"
+    )
 
 
 @promise("FS-4")

@@ -18,6 +18,9 @@ class Instance(Protocol):
     def home(self) -> str:
         """Its private HOME, which is `plan.HOME` where paths can be mapped."""
 
+    def refresh(self) -> None:
+        """An action is about to start. Catch up with what the host has done to the hidden files."""
+
     def limits_hit(self) -> dict[str, int]:
         """How often each limit has struck so far, by its name in `Result.limit`.
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _INPUT = b""
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
+_NEW = os.O_RDWR | os.O_CREAT | os.O_EXCL
 _BATCH = 16
 
 
@@ -31,6 +32,7 @@ class FileCall(Job):
         path = self.request["path"]
         if path == "~" or path.startswith("~/"):
             path = self.guest.environment["HOME"] + path[1:]
+        self.request["temporary"] = self.guest.environment.get("TMPDIR", "/tmp")
         self._work = _CALLS[self.request["call"]](os.path.join(self.guest.workspace, path), self.request)
         self._step()
 
@@ -115,10 +117,13 @@ def _write(path: str, request: dict[str, Any]) -> Work:
         except FileNotFoundError:
             os.makedirs(os.path.dirname(path), exist_ok=True)
     folder = os.path.dirname(path)
-    in_place = exists and not os.access(folder, os.W_OK)
-    draft = f"{'/tmp' if in_place else folder}/.fumehood-{os.urandom(6).hex()}"
-    fd = os.open(draft, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
-    renamed = False
+    name, renamed, in_place = f".fumehood-{os.urandom(6).hex()}", False, False
+    try:
+        fd = os.open(draft := f"{folder}/{name}", _NEW, 0o666)
+    except OSError as error:
+        if not (in_place := exists and error.errno in (errno.EACCES, errno.EROFS)):
+            raise
+        fd = os.open(draft := f"{request['temporary']}/{name}", _NEW, 0o666)
     try:
         with open(fd, "r+b") as file:
             if mode is not None:

@@ -57,11 +57,16 @@ NUMBERS = {
     "landlock_restrict_self": 446,
     "fchmodat2": 452,
 }
-_ARCHITECTURES = {
-    "x86_64": {"clone": 56, "pivot_root": 155, "seccomp": 317, "utimensat": 280},
-    "aarch64": {"clone": 220, "pivot_root": 41, "seccomp": 277, "utimensat": 88},
+_X86_64_AND_ARM64 = {
+    "clone": (56, 220),
+    "pivot_root": (155, 41),
+    "inotify_add_watch": (254, 27),
+    "utimensat": (280, 88),
+    "inotify_init1": (294, 26),
+    "seccomp": (317, 277),
 }
-_NUMBERS = NUMBERS | _ARCHITECTURES.get(os.uname().machine, {})
+_COLUMN = {"x86_64": 0, "aarch64": 1}.get(os.uname().machine)
+_NUMBERS = NUMBERS | {name: both[_COLUMN] for name, both in _X86_64_AND_ARM64.items() if _COLUMN is not None}
 
 # PyDLL keeps the GIL across a call, which `clone` depends on.
 _libc = ctypes.PyDLL(None, use_errno=True)

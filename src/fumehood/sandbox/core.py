@@ -168,6 +168,8 @@ class Core:
         ticket = self._log.append(record | {"reason": decision.reason} if decision.reason else record)
         if decision.effect != "allow":
             raise Denied(decision)
+        if self.started and not self._closed:
+            self.instance.refresh()
         return ticket
 
     def record_outcome(self, action: str, ticket: int, outcome: Outcome) -> None:

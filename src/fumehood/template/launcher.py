@@ -1,8 +1,8 @@
 """The launcher and the keeper: make the outer namespaces, start the fork server, and outlive it.
 
 The launcher stays outside, with the caller's identity. It alone sees the host's files, so it lends the
-granted ones as detached mounts. It watches the caller, and when that dies in any way it kills the keeper,
-which takes every sandbox along, and removes their cgroups.
+granted ones as detached mounts, and keeps the covered ones covered. It watches the caller, and when that dies
+in any way it kills the keeper, which takes every sandbox along, and removes their cgroups.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ import select
 
 from fumehood.linux import calls, landlock, seccomp
 from fumehood.template import messages, root
+from fumehood.template.covers import Covers
 from fumehood.template.epilogue import is_due, perform
 from fumehood.template.lending import Lender, map_ids
 
@@ -37,7 +38,7 @@ def main() -> NoReturn:
         keeper = _start_keeper(caller, config)
         os.close(SERVER_FD)
         try:
-            _lend_until_the_end(caller, [owner, os.pidfd_open(keeper)], Lender(config["host_id"]), epilogues)
+            _serve(caller, [owner, os.pidfd_open(keeper)], Lender(config["host_id"]), epilogues)
         finally:
             os.kill(keeper, calls.SIGKILL)
             os.waitpid(keeper, 0)  # Returns when the last process of the namespace has gone.
@@ -104,30 +105,41 @@ def _keep(config: dict[str, Any], filters: dict[str, bytes], lifeline: int) -> N
         os._exit(0)
 
 
-def _lend_until_the_end(
+def _serve(
     caller: _socket.socket, endings: list[int], lender: Lender, epilogues: list[tuple[str, ...]]
 ) -> None:
     gc.freeze()
     gc.enable()
-    while select.select([LAUNCHER_FD, *endings], [], [])[0] == [LAUNCHER_FD]:
-        trees: list[int] = []
+    covers = Covers()
+    while set(endings).isdisjoint(ready := select.select([LAUNCHER_FD, *endings, *covers.events], [], [])[0]):
+        covers.mend()
+        if LAUNCHER_FD not in ready:
+            continue
         try:
-            (grants, epilogue), _ = messages.receive(caller)
-            epilogues[:] = filter(is_due, [*epilogues, epilogue])
-            try:
-                for grant in grants:
-                    trees.append(lender.lend(*grant))
-                messages.send(caller, {}, trees)
-            except OSError as error:
-                path, _, overlay = grants[len(trees) - len(grants)]
-                messages.send(
-                    caller, messages.failure("overlay" if overlay else "grants", error) | {"path": path}
-                )
+            (request, *arguments), fds = messages.receive(caller)
+            if request == "lend":
+                epilogues[:] = filter(is_due, [*epilogues, arguments[1]])
+                _lend(caller, lender, arguments[0])
+                continue
+            if request == "cover":
+                covers.keep(fds[0], arguments[0])
+            messages.send(caller, {})  # By now, whatever the host did before it asked has been mended.
         except ConnectionError:
             return
-        finally:
-            for tree in trees:
-                os.close(tree)
+
+
+def _lend(caller: _socket.socket, lender: Lender, grants: list[tuple[str, bool, str | None]]) -> None:
+    trees: list[int] = []
+    try:
+        for grant in grants:
+            trees.append(lender.lend(*grant))
+        messages.send(caller, {}, trees)
+    except OSError as error:
+        path, _, overlay = grants[len(trees) - len(grants)]
+        messages.send(caller, messages.failure("overlay" if overlay else "grants", error) | {"path": path})
+    finally:
+        for tree in trees:
+            os.close(tree)
 
 
 def remove_cgroups(parents: list[str]) -> None:

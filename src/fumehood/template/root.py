@@ -70,13 +70,13 @@ def furnish(layout: list[Step], trees: dict[str, int]) -> None:
             case "link":
                 os.symlink(detail, here)
             case "system" | "device" | "grant":
-                _attach(trees.pop(path), here)
+                attach(trees.pop(path), here)
             case "pin":
-                _attach(copy_tree(here, WRITABLE), here)
+                attach(copy_tree(here, WRITABLE), here)
             case "protect":
-                _attach(copy_tree(here, READ_ONLY), here)
+                attach(copy_tree(here, READ_ONLY), here)
             case "hide":
-                _attach(copy_tree("." + detail, READ_ONLY), here)
+                attach(copy_tree("." + detail, READ_ONLY), here)
             case "proc":
                 _mount_proc(here, guarded=detail)
             case "terminals":
@@ -89,7 +89,7 @@ def furnish(layout: list[Step], trees: dict[str, int]) -> None:
     os.umask(mask)
 
 
-def _attach(tree: int, path: str) -> None:
+def attach(tree: int, path: str) -> None:
     target = calls.open_exactly(path)
     calls.move_mount(tree, target)
     os.close(target)

@@ -56,6 +56,9 @@ class Forked:
             raise SetUpFailed(report)
         return report, handles
 
+    def refresh(self) -> None:
+        return None
+
     def has_ended(self, patience: float = 0) -> bool:
         ending = select.poll()
         ending.register(self._pidfd, select.POLLIN)

@@ -1,6 +1,7 @@
 """One native sandbox, and the limits that are followed from outside it."""
 
 import os
+from contextlib import suppress
 from typing import Any
 
 from fumehood.backends.native.forked import Forked
@@ -12,6 +13,8 @@ from fumehood.backends.plan import Plan
 
 
 class NativeInstance(Forked):
+    server: Template
+
     def __init__(
         self, template: Template, plan: Plan, orders: dict[str, Any], grants: dict[str, bool]
     ) -> None:
@@ -23,6 +26,11 @@ class NativeInstance(Forked):
             if writable
         ]
         self._full, self._times_full = False, 0
+        covers = {path: kind for kind, path, _ in orders["layout"] if kind in ("pin", "protect", "hide")}
+        self._hides_denied = len(plan.hidden) > 1
+        if covers:
+            with suppress(ConnectionError):  # Then the sandbox has ended too.
+                template.keep_covered(self._pidfd, covers)
 
     def begin(self) -> None:
         """Start the watches, which a waiting spare has no need of."""
@@ -34,6 +42,12 @@ class NativeInstance(Forked):
                 self._watches.append(DiskWatch(Workloads(proc), limits.disk, self._writable))
         finally:
             os.close(proc)
+
+    def refresh(self) -> None:
+        if self._hides_denied:
+            with self._lock, suppress(ConnectionError):
+                if self._pidfd >= 0:
+                    self.server.settle()
 
     def _count(self) -> dict[str, int]:
         hits, space = super()._count(), os.fstatvfs(self._scratch)

@@ -21,8 +21,8 @@ HOME = "/home/user"
 PACKAGE = os.path.dirname(hostpaths.__file__)
 
 _PROGRAMS = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"]
-_SETTINGS = """alternatives crypto-policies fonts ld.so.cache localtime mime.types os-release pki/ca-trust
-    pki/tls/certs protocols services ssl/certs ssl/openssl.cnf terminfo"""
+_SETTINGS = """alternatives crypto-policies fonts ld.so.cache localtime manpath.config mime.types
+    os-release pki/ca-trust pki/tls/certs protocols services ssl/certs ssl/openssl.cnf terminfo"""
 _DEVICES = ["null", "zero", "full", "random", "urandom", "tty"]
 _PARTS_OF_A_PYTHON = "bin include lib lib64 pyvenv.cfg"
 _TEXTS = {

@@ -47,9 +47,19 @@ class Template(ForkServer):
             (path, writable, plan.overlay if path == plan.workspace else None)
             for path, writable in grants.items()
         ]
+        return self._ask(("lend", wanted, plan.epilogue))
+
+    def keep_covered(self, sandbox: int, kinds: dict[str, str]) -> None:
+        self._ask(("cover", kinds), (sandbox,))
+
+    def settle(self) -> None:
+        """Wait until each file that the host has replaced so far is covered again."""
+        self._ask(("settle",))
+
+    def _ask(self, request: tuple[object, ...], fds: tuple[int, ...] = ()) -> list[int]:
         with self._lock:
             try:
-                messages.send(self._lifeline, (wanted, plan.epilogue))
+                messages.send(self._lifeline, request, fds)
                 report, trees = messages.receive(self._lifeline)
             except BaseException:
                 # An answer may be on its way, and must never be taken for the next sandbox's.

@@ -1,15 +1,12 @@
-"""Learn from the kernel which names have appeared in a set of folders."""
+"""Follow a set of folders through inotify, within a fair share of what the user may watch."""
 
-import ctypes
 import os
-import struct
 import weakref
 
-IN_MOVED_TO, IN_CREATE, IN_Q_OVERFLOW, IN_IGNORED, IN_ISDIR = 0x80, 0x100, 0x4000, 0x8000, 0x40000000
-_EVENT = struct.Struct("iIII")
+from fumehood.linux import inotify
+
 _MOST_WATCHERS = 32  # A user commonly has 128, and the editor needs some.
 _MOST_READS = 64  # A workload that is still running could keep us reading for ever.
-_libc = ctypes.CDLL(None)
 _watchers: "weakref.WeakSet[Watcher]" = weakref.WeakSet()
 
 
@@ -23,29 +20,26 @@ class Watcher:
 
     def add(self, fd: int, folder: str, depth: int) -> bool:
         """False if watches have run out. A folder that is watched already takes the new path."""
-        watch = _libc.inotify_add_watch(self._fd, b"/proc/self/fd/%d" % fd, IN_CREATE | IN_MOVED_TO)
-        self._folders[watch] = folder, depth
-        return watch >= 0 and len(self._folders) <= self._most
+        try:
+            self._folders[inotify.watch(self._fd, fd)] = folder, depth
+        except OSError:
+            return False
+        return len(self._folders) <= self._most
 
     def news(self) -> list[tuple[str, int, str, bool]] | None:
         """The folder, its depth, the name and whether that is a folder, for each. None if any is lost."""
         news: list[tuple[str, int, str, bool]] = []
         whole = True
         for _ in range(_MOST_READS):
-            try:
-                events, at = os.read(self._fd, 1 << 16), 0
-            except BlockingIOError:
+            if not (events := inotify.read(self._fd)):
                 return news if whole else None
-            while at < len(events):
-                watch, mask, _, size = _EVENT.unpack_from(events, at)
-                at += _EVENT.size + size
-                if mask & IN_Q_OVERFLOW:
+            for watch, mask, name in events:
+                if mask & inotify.IN_Q_OVERFLOW:
                     whole = False
-                elif mask & IN_IGNORED:
+                elif mask & inotify.IN_IGNORED:
                     self._folders.pop(watch, None)
-                elif size and watch in self._folders:
-                    name = os.fsdecode(events[at - size : at].rstrip(b"\0"))
-                    news.append((*self._folders[watch], name, bool(mask & IN_ISDIR)))
+                elif name and watch in self._folders:
+                    news.append((*self._folders[watch], name, bool(mask & inotify.IN_ISDIR)))
         return None
 
 
@@ -54,7 +48,6 @@ def open_watcher() -> Watcher | None:
     try:
         with open("/proc/sys/fs/inotify/max_user_watches", "rb") as limit:
             most = int(limit.read()) // 2
+        return Watcher(inotify.start(), most) if len(_watchers) < _MOST_WATCHERS else None
     except OSError:
         return None
-    fd = _libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if len(_watchers) < _MOST_WATCHERS else -1
-    return Watcher(fd, most) if fd >= 0 else None

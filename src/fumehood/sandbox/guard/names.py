@@ -40,6 +40,9 @@ IN_A_GIT_FOLDER = {"hooks": HOOK, "config": CONFIG, "config.worktree": CONFIG, "
 NESTS = ("modules", "worktrees")
 """Where a git folder holds others."""
 
+PACKAGES = frozenset(("node_modules", "site-packages"))
+"""Packages ship editors' settings by mistake, and nobody opens one as a project. Git's files count."""
+
 STARTING_WITH: dict[str, list[str]] = {}
 for _name in NAMES:
     STARTING_WITH.setdefault(_name.partition("/")[0], []).append(_name)
@@ -55,7 +58,7 @@ def why_protected(path: str, *, link: bool = False) -> str | None:
     for at, part in enumerate(parts):
         if part.endswith(".git") and (why := why_in_git_folder(parts[at + 1 :], link=link)):
             return why
-        for name in STARTING_WITH.get(part, ()):
+        for name in STARTING_WITH.get(part, ()) if PACKAGES.isdisjoint(parts[:at]) else ():
             wanted = name.lower().split("/")
             found = parts[at : at + len(wanted)]
             if found == (wanted[: len(found)] if link else wanted):

@@ -11,7 +11,7 @@ import errno
 import os
 
 from fumehood.sandbox.guard.disk import EXHAUSTED, Disk
-from fumehood.sandbox.guard.names import STARTING_WITH
+from fumehood.sandbox.guard.names import PACKAGES, STARTING_WITH
 from fumehood.sandbox.guard.scope import Scope
 
 TYPE_CHECKING = False
@@ -105,4 +105,6 @@ class Tree:
 
     def _note(self, folder: str, name: str) -> None:
         if spelling := _MARKS.get(name.lower()):  # It will exist only if the file system ignores case.
-            self._marks.add(f"{folder}/{spelling}")
+            below = folder.removeprefix(self._scope.workspace).split("/")
+            if spelling not in STARTING_WITH or PACKAGES.isdisjoint(below):
+                self._marks.add(f"{folder}/{spelling}")

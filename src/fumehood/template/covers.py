@@ -1,0 +1,91 @@
+"""Put a sandbox's covering mounts back when the host replaces the files beneath them.
+
+A mount sits on one file, not on its name. An editor that saves by renaming, or git writing its config, leaves
+a new file there, which nothing covers. So the launcher watches those names, and mounts on the new file.
+"""
+
+from __future__ import annotations
+
+import os
+import select
+from contextlib import suppress
+
+from fumehood.linux import calls, inotify
+from fumehood.template import root
+
+_MOST_READS = 64
+
+
+class Covers:
+    def __init__(self) -> None:
+        self.events: list[int] = []
+        """The descriptor to wait on, once there is one."""
+        self._kinds: dict[int, dict[str, str]] = {}
+        self._folders: dict[int, str] = {}
+
+    def keep(self, sandbox: int, kinds: dict[str, str]) -> None:
+        """`sandbox` is a pidfd, and `kinds` holds the layout's step for each path, parents first."""
+        self._forget_the_dead()
+        self._kinds[sandbox] = kinds
+        self._watch(list(kinds))
+
+    def mend(self) -> None:
+        replaced: set[str] = set()
+        for _ in range(_MOST_READS if self.events else 0):
+            if not (events := inotify.read(self.events[0])):
+                break
+            for watch, mask, name in events:
+                if mask & inotify.IN_Q_OVERFLOW:
+                    replaced.update(*self._kinds.values())
+                elif mask & inotify.IN_IGNORED:
+                    self._folders.pop(watch, None)
+                else:
+                    replaced.add(f"{self._folders.get(watch)}/{name}")
+        self._forget_the_dead()
+        for sandbox, kinds in self._kinds.items():
+            if tops := tuple(path + "/" for path in replaced if path in kinds):
+                steps = {path: kind for path, kind in kinds.items() if (path + "/").startswith(tops)}
+                self._watch(list(steps))
+                _mount_again(sandbox, steps)
+
+    def _watch(self, paths: list[str]) -> None:
+        for folder in {os.path.dirname(path) for path in paths}:
+            with suppress(OSError):  # Without a watch, the mounts hold for the files that they were made on.
+                self.events = self.events or [inotify.start()]
+                fd = calls.open_exactly(folder)
+                try:
+                    self._folders[inotify.watch(self.events[0], fd)] = folder
+                finally:
+                    os.close(fd)
+
+    def _forget_the_dead(self) -> None:
+        ending = select.poll()
+        for sandbox in self._kinds:
+            ending.register(sandbox, select.POLLIN)
+        for sandbox, _ in ending.poll(0):
+            del self._kinds[sandbox]
+            os.close(sandbox)
+
+
+def _mount_again(sandbox: int, steps: dict[str, str]) -> None:
+    """In a child, since entering the sandbox's mounts is leaving the host's."""
+    if child := os.fork():
+        os.waitpid(child, 0)
+        return
+    try:
+        calls.unshare(calls.CLONE_NEWNS)
+        calls.mount("none", "/", flags=calls.MS_REC | calls.MS_PRIVATE)
+        calls.mount("covers", "/dev", "tmpfs")
+        os.mkdir("/dev/folder", 0)
+        os.mknod("/dev/file", 0o100000)
+        outside = os.open("/proc/self/ns/mnt", os.O_RDONLY)
+        for path, kind in steps.items():
+            with suppress(OSError):  # It has gone again, or the sandbox has.
+                calls.setns(outside, calls.CLONE_NEWNS)
+                cover = "/dev/folder" if os.path.isdir(path) and not os.path.islink(path) else "/dev/file"
+                tree = root.copy_tree(cover, root.READ_ONLY) if kind == "hide" else None
+                calls.setns(sandbox, calls.CLONE_NEWNS)
+                attributes = root.WRITABLE if kind == "pin" else root.READ_ONLY
+                root.attach(tree or root.copy_tree(path, attributes), path)
+    finally:
+        os._exit(0)
