@@ -23,6 +23,9 @@ class Keeping(NamedTuple):
     remedy: str = ""
 
 
+SWEPT = Keeping("watched", "the folders are swept after each command", "To prevent them, use --review.")
+"""How FS-8 is kept, whatever the back end."""
+
 _TABLE = (
     Promise("FS-1", "A file outside the grants cannot be read.", core=True),
     Promise("FS-2", "A file outside the writable grants cannot be changed.", core=True),

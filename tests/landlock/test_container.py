@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from parts import need_program
 
-from fumehood.backends.native.cgroups import cgroups_of
+from fumehood.backends.local.cgroups import cgroups_of
 
 pytestmark = [pytest.mark.root, pytest.mark.once, pytest.mark.timeout(600)]
 CHECKOUT = Path(__file__).parents[2]

@@ -10,7 +10,7 @@ from parts import need
 import fumehood
 from fumehood import PolicyError, Sandbox, Unsupported
 from fumehood.backends.landlock.backend import Landlock
-from fumehood.backends.native import diagnosis
+from fumehood.backends.local import diagnosis
 
 
 @pytest.fixture

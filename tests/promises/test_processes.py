@@ -9,7 +9,7 @@ import pytest
 from parts import eventually, linger, processes_with
 
 from fumehood import Native, Sandbox, SandboxError
-from fumehood.backends.native.cgroups import cgroups_of
+from fumehood.backends.local.cgroups import cgroups_of
 
 promise = pytest.mark.promise
 

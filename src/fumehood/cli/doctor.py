@@ -104,7 +104,7 @@ def _as_text(host: dict[str, str], findings: _Findings) -> str:
 def _profile(findings: _Findings) -> str | None:
     if findings.choice["backend"] == "native" or sys.platform != "linux":
         return None
-    from fumehood.backends.native.diagnosis import apparmor_profile
+    from fumehood.backends.local.diagnosis import apparmor_profile
 
     return apparmor_profile()
 

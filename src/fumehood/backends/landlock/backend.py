@@ -6,12 +6,12 @@ from typing import Any
 
 from fumehood.backends.landlock import rules
 from fumehood.backends.landlock.keeping import keeping
-from fumehood.backends.native.forked import Forked
-from fumehood.backends.native.forkserver import ForkServer
-from fumehood.backends.native.orders import fallbacks
-from fumehood.backends.native.pool import Pool
-from fumehood.backends.native.watch import DiskWatch, MemoryWatch, ProcessWatch
-from fumehood.backends.native.workloads import Workloads
+from fumehood.backends.local.forked import Forked
+from fumehood.backends.local.forkserver import ForkServer
+from fumehood.backends.local.limits import fallbacks
+from fumehood.backends.local.pool import Pool
+from fumehood.backends.local.watch import DiskWatch, MemoryWatch, ProcessWatch
+from fumehood.backends.local.workloads import Workloads
 from fumehood.backends.plan import HOME, Plan
 from fumehood.errors import Unsupported
 from fumehood.linux import access, proctree

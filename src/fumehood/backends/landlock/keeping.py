@@ -1,11 +1,11 @@
 """Which promises the landlock back end keeps for a plan, and why it cannot keep the others."""
 
 from fumehood.backends.landlock.rules import writable_folders
-from fumehood.backends.native import keeping as native
-from fumehood.backends.native.forkserver import ForkServer
+from fumehood.backends.local.forkserver import ForkServer
+from fumehood.backends.local.limits import GET_A_CGROUP, limits_kept
 from fumehood.backends.plan import Plan
 from fumehood.hostpaths import within
-from fumehood.promises import Keeping
+from fumehood.promises import SWEPT, Keeping
 
 _ALWAYS = {
     "FS-1": "Landlock",
@@ -49,12 +49,12 @@ def keeping(plan: Plan, server: ForkServer, stays_root: bool) -> dict[str, Keepi
     kept["FS-4"] = apart(plan.hidden[1:])
     kept["FS-5"] = apart((*plan.protected, *server.system.installation))
     kept["FS-7"] = apart(plan.guarded)
-    kept["FS-8"] = native.SWEPT
+    kept["FS-8"] = SWEPT
     kept["AUD-3"] = apart(plan.hidden[:1], "Set FUMEHOOD_HOME to a folder outside the writable grants.")
     kept["PRIV-3"] = _AS_ROOT if stays_root else Keeping("enforced", "an ordinary user's id")
-    kept |= native.limits_kept(plan, server.place)
+    kept |= limits_kept(plan, server.place)
     if plan.limits.processes and "pids" not in server.place.parents:
-        kept["RES-5"] = Keeping("watched", "its threads are counted by polling", native.GET_A_CGROUP)
+        kept["RES-5"] = Keeping("watched", "its threads are counted by polling", GET_A_CGROUP)
     if plan.limits.disk:
         kept["RES-6"] = Keeping("watched", "growth in its folders is polled", _USE_NATIVE)
     return kept

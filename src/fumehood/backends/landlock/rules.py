@@ -3,8 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from fumehood.backends.native.layout import Impossible
-from fumehood.backends.native.system import System
+from fumehood.backends.local.system import Impossible, System
 from fumehood.backends.plan import Plan
 from fumehood.hostpaths import within
 from fumehood.linux import access

@@ -5,10 +5,10 @@ import weakref
 from functools import partial
 from typing import Self
 
+from fumehood.backends.local.pool import Pool
 from fumehood.backends.native.instance import NativeInstance
 from fumehood.backends.native.keeping import keeping
 from fumehood.backends.native.orders import orders
-from fumehood.backends.native.pool import Pool
 from fumehood.backends.native.spares import Spares
 from fumehood.backends.native.template import Template
 from fumehood.backends.plan import Plan

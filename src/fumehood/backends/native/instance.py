@@ -4,11 +4,11 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from fumehood.backends.native.forked import Forked
+from fumehood.backends.local.forked import Forked
+from fumehood.backends.local.watch import DiskWatch, MemoryWatch
+from fumehood.backends.local.workloads import Workloads
 from fumehood.backends.native.orders import scratch_size
 from fumehood.backends.native.template import Template
-from fumehood.backends.native.watch import DiskWatch, MemoryWatch
-from fumehood.backends.native.workloads import Workloads
 from fumehood.backends.plan import Plan
 
 

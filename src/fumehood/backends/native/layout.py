@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import os
 
-from fumehood.backends.native.system import HOME, System, link_items
+from fumehood.backends.local.system import HOME, Impossible, System, link_items
 from fumehood.hostpaths import within
 
 TYPE_CHECKING = False
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-    from fumehood.backends.native.system import Items
+    from fumehood.backends.local.system import Items
     from fumehood.backends.plan import Plan
 
     Step = tuple[str, str, Any]
@@ -35,10 +35,6 @@ _FIXTURES: Items = dict.fromkeys(_PRIVATE, ("folder", 493)) | {
     _COVERS[False]: ("file", (0, b"")),
     _COVERS[True]: ("folder", 0),
 }
-
-
-class Impossible(Exception):
-    """The plan asks for a root that would break a promise."""
 
 
 def for_template(system: System) -> list[Step]:

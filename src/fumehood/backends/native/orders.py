@@ -1,11 +1,10 @@
 """What a new sandbox is told: its plan, put in the kernel's terms for `fumehood.template.confine`."""
 
-import math
 import os
 from typing import Any
 
+from fumehood.backends.local.limits import fallbacks
 from fumehood.backends.native import layout
-from fumehood.backends.native.cgroups import Place
 from fumehood.backends.native.template import Template
 from fumehood.backends.plan import HOME, Plan
 from fumehood.linux import access
@@ -34,27 +33,6 @@ def orders(template: Template, plan: Plan) -> tuple[dict[str, Any], dict[str, bo
         "filters": filters,
         "cpus": cpus,
     }, grants
-
-
-def fallbacks(
-    limits: Limits, place: Place, on_host_disk: bool, as_root: bool
-) -> tuple[dict[str, int], list[str], int]:
-    """The rlimits, the filters and the number of cores that do what no cgroup or mount does."""
-    rlimits, filters, cpus = {"RLIMIT_CORE": 0}, ["confined"], 0
-    # No one file can outgrow the disk limit, so that part of it is a hard cap in host folders too.
-    if sizes := [cap for cap in (limits.file_size, limits.disk if on_host_disk else None) if cap]:
-        rlimits["RLIMIT_FSIZE"] = min(sizes)
-    if as_root:
-        filters.append("for root")
-    if limits.processes and "pids" not in place.parents:
-        rlimits["RLIMIT_NPROC"] = limits.processes
-    if limits.memory and "memory" not in place.parents:
-        rlimits["RLIMIT_DATA"] = limits.memory  # RLIMIT_AS would kill Node and Java as they start.
-        filters.append("watched memory")
-    if limits.cpus and "cpu" not in place.parents:
-        cpus = math.ceil(limits.cpus)
-        filters.append("pinned cpus")
-    return rlimits, filters, cpus
 
 
 def scratch_size(limits: Limits) -> tuple[int, str]:

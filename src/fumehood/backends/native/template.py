@@ -5,8 +5,8 @@ from __future__ import annotations
 import _socket
 import os
 
+from fumehood.backends.local.forkserver import ForkServer, SetUpFailed, python
 from fumehood.backends.native import layout
-from fumehood.backends.native.forkserver import ForkServer, SetUpFailed, python
 from fumehood.hostpaths import within
 from fumehood.template import messages
 

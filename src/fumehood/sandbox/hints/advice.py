@@ -9,7 +9,7 @@ import shlex
 from functools import lru_cache
 from stat import S_ISREG
 
-from fumehood.backends.native.system import System
+from fumehood.backends.local.system import System
 from fumehood.backends.plan import HOME, Plan
 from fumehood.hostpaths import within
 from fumehood.policy import Policy

@@ -5,9 +5,9 @@ import threading
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from fumehood.backends.native.diagnosis import explain
-from fumehood.backends.native.forkserver import ForkServer, SetUpFailed
-from fumehood.backends.native.layout import Impossible
+from fumehood.backends.local.diagnosis import explain
+from fumehood.backends.local.forkserver import ForkServer, SetUpFailed
+from fumehood.backends.local.system import Impossible
 from fumehood.backends.plan import Plan
 from fumehood.errors import PolicyError, Unsupported
 

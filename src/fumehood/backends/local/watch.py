@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from fumehood import clock
-from fumehood.backends.native.workloads import Workloads, keep_for
+from fumehood.backends.local.workloads import Workloads, keep_for
 
 _FASTEST_GROWTH = 2 << 30
 """Bytes a second."""

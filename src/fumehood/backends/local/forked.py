@@ -8,9 +8,9 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from typing import Any
 
-from fumehood.backends.native import cgroups
-from fumehood.backends.native.forkserver import ForkServer, SetUpFailed
-from fumehood.backends.native.watch import Watch
+from fumehood.backends.local import cgroups
+from fumehood.backends.local.forkserver import ForkServer, SetUpFailed
+from fumehood.backends.local.watch import Watch
 from fumehood.backends.plan import HOME, Plan
 from fumehood.template import messages
 

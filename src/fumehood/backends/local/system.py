@@ -42,6 +42,10 @@ _LINKS = {
 }
 
 
+class Impossible(Exception):
+    """The plan asks for a view of the host that would break a promise."""
+
+
 class System:
     def __init__(self, toolchains: tuple[str, ...]) -> None:
         user_site = site.USER_SITE if site.ENABLE_USER_SITE else None

@@ -11,8 +11,8 @@ import sys
 import weakref
 from contextlib import suppress
 
-from fumehood.backends.native import cgroups
-from fumehood.backends.native.system import PACKAGE, System
+from fumehood.backends.local import cgroups
+from fumehood.backends.local.system import PACKAGE, System
 from fumehood.state import make_private, state_path
 from fumehood.template import messages
 
