@@ -49,6 +49,7 @@ def main(argv: list[str] | None = None) -> int:
         return 2
     _fill_standard_descriptors()
     head_start = [_start_template()] if name == "run" else []
+    _import_msgspec()
 
     import warnings
 
@@ -91,6 +92,16 @@ def _start_template() -> object:
         return Template((), find_toolchains((os.getcwd(),))[0], cells=False)
     except Exception:
         return None
+
+
+def _import_msgspec() -> None:
+    """Without `typing_extensions`, which it takes if it is installed, and which is a tenth of a whole run."""
+    if "typing_extensions" not in sys.modules:
+        sys.modules["typing_extensions"] = None  # type: ignore[assignment]
+        try:
+            __import__("msgspec")
+        finally:
+            del sys.modules["typing_extensions"]
 
 
 def _fill_standard_descriptors() -> None:

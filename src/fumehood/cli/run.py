@@ -1,7 +1,6 @@
 """`fumehood run`: one command in a sandbox, with the current folder as its workspace."""
 
 import argparse
-import json
 import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn, cast
@@ -95,6 +94,8 @@ def main(argv: list[str], head_start: "Template | None" = None) -> int:
 
         report["review"] = after_run(box.review(), as_json=options.json)
     if options.json:
+        import json
+
         print(json.dumps(report))
     return TIMED_OUT if result.limit == "time" else result.exit_code
 

@@ -119,6 +119,7 @@ class Command(TimedJob):
         theirs.append(fd)
         lane = wire.STDERR if self._is_piped(1) else wire.STDOUT
         self.outlets = (Outlet(self.guest.loop, ours, lane, self),)
+        self.outlets[0].is_terminal = True
         if not self._is_piped(0):
             self.inlet = Inlet(self.guest.loop, os.dup(ours), self.used)
         if self._is_piped(0) or self._is_piped(1):  # The caller's terminal still echoes and ends lines.

@@ -7,12 +7,12 @@ yields data to send, `None` to let others run, or `_INPUT` to wait for the calle
 from __future__ import annotations
 
 import errno
-import json
 import os
 import stat
 
 from fumehood import wire
 from fumehood.guest.streams import Job
+from fumehood.wire import values
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -177,10 +177,7 @@ def _describe(path: str, name: str) -> bytes:
         raise OSError(errno.EACCES, os.strerror(errno.EACCES))  # We may read our own, and no workload may.
     kind = _KINDS.get(stat.S_IFMT(found.st_mode), "other")
     target = os.readlink(path) if kind == "link" else None
-    return (
-        json.dumps([name, kind, found.st_size, found.st_mode & 0o7777, found.st_mtime, target]).encode()
-        + b"\n"
-    )
+    return values.line([name, kind, found.st_size, found.st_mode & 0o7777, found.st_mtime, target])
 
 
 def _stat(path: str, request: dict[str, Any]) -> Work:

@@ -61,6 +61,8 @@ class Job:
 class Outlet:
     """Sends what a descriptor yields to `job`, as credit allows. With no job, it is read and dropped."""
 
+    is_terminal = False
+
     def __init__(self, loop: Loop, fd: int, lane: int, job: Job | None = None) -> None:
         self.loop, self.fd, self.lane, self.job = loop, fd, lane, job
         os.set_blocking(fd, False)
@@ -78,7 +80,7 @@ class Outlet:
         """Deliver what is there now, and wait for no more: a background process may hold the other end."""
         if self.fd >= 0:
             # A terminal does not count what is still on its way from the other end.
-            waiting = 4 * wire.CHUNK if os.isatty(self.fd) else self._waiting()
+            waiting = 4 * wire.CHUNK if self.is_terminal else self._waiting()
             while waiting > 0 and (count := self._read(min(waiting, wire.CHUNK))):
                 waiting -= count
         if self.job and self.job.on_credit:  # It may have paused us.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import select
 
@@ -12,6 +11,7 @@ from fumehood.guest.commands import Command
 from fumehood.guest.family import Census, Marks, TimedJob, mark_of
 from fumehood.guest.files import FileCall
 from fumehood.guest.loop import Loop
+from fumehood.wire import values
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 _JOBS: dict[str, type[Job]] = {"command": Command, "cell": Cell, "file": FileCall}
 _WARM_UP = b"[null,null,1024]\n"
-_decode = json.JSONDecoder().raw_decode
 
 
 class Supervisor:
@@ -72,7 +71,7 @@ class Supervisor:
     def _dispatch(self, data: bytes) -> None:
         for channel, kind, body in self._parser.feed(data):
             if kind == wire.OPEN:
-                request = _decode(body.decode("utf-8", "surrogatepass"))[0]
+                request = values.unpack(body, tagged=False)
                 self.jobs[channel] = _JOBS[request["job"]](self, channel, request)
                 self.jobs[channel].start()
             elif not (job := self.jobs.get(channel)):
@@ -80,7 +79,7 @@ class Supervisor:
             elif kind == wire.CREDIT:
                 job.credited(wire.AMOUNT.unpack(body)[0])
             elif kind == wire.CONTROL:
-                job.control(_decode(body.decode())[0])
+                job.control(values.unpack(body, tagged=False))
             else:
                 job.take(body)
 

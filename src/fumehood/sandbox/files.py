@@ -2,7 +2,6 @@
 
 import errno
 import io
-import json
 import os
 import time
 from collections.abc import Callable
@@ -21,6 +20,7 @@ from fumehood.sandbox.execution import CEILING, GRACE
 from fumehood.sandbox.results import FileInfo
 from fumehood.sandbox.sources import Feed, Source
 from fumehood.sandbox.steps import Blocking, Steps, Until
+from fumehood.wire import values
 
 T = TypeVar("T")
 _LONGEST_LISTING = 64 << 20
@@ -141,8 +141,8 @@ def _gather(core: Core, name: str, path: str, most: int, **options: bool) -> Ste
 def entries(core: Core, name: str, path: str, **options: bool) -> Steps[list[FileInfo]]:
     listing = yield from _gather(core, name, path, _LONGEST_LISTING, **options)
     try:
-        found = [FileInfo(*msgspec.convert(json.loads(line), _Entry)) for line in listing.splitlines()]
-    except (ValueError, RecursionError, msgspec.ValidationError):
+        found = [FileInfo(*msgspec.convert(values.unpack(line), _Entry)) for line in listing.splitlines()]
+    except (ValueError, msgspec.ValidationError):
         raise SandboxError("the sandbox sent a malformed listing") from None
     # These names will be joined to the host's paths.
     if name == "list" and any(

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import os
 import select
-from contextlib import suppress
 
 from fumehood.linux import calls, inotify
 from fumehood.template import root
@@ -50,13 +49,15 @@ class Covers:
 
     def _watch(self, paths: list[str]) -> None:
         for folder in {os.path.dirname(path) for path in paths}:
-            with suppress(OSError):  # Without a watch, the mounts hold for the files that they were made on.
+            try:
                 self.events = self.events or [inotify.start()]
                 fd = calls.open_exactly(folder)
                 try:
                     self._folders[inotify.watch(self.events[0], fd)] = folder
                 finally:
                     os.close(fd)
+            except OSError:
+                continue  # Without a watch, the mounts hold for the files that they were made on.
 
     def _forget_the_dead(self) -> None:
         ending = select.poll()
@@ -80,12 +81,14 @@ def _mount_again(sandbox: int, steps: dict[str, str]) -> None:
         os.mknod("/dev/file", 0o100000)
         outside = os.open("/proc/self/ns/mnt", os.O_RDONLY)
         for path, kind in steps.items():
-            with suppress(OSError):  # It has gone again, or the sandbox has.
+            try:
                 calls.setns(outside, calls.CLONE_NEWNS)
                 cover = "/dev/folder" if os.path.isdir(path) and not os.path.islink(path) else "/dev/file"
                 tree = root.copy_tree(cover, root.READ_ONLY) if kind == "hide" else None
                 calls.setns(sandbox, calls.CLONE_NEWNS)
                 attributes = root.WRITABLE if kind == "pin" else root.READ_ONLY
                 root.attach(tree or root.copy_tree(path, attributes), path)
+            except OSError:
+                continue  # It has gone again, or the sandbox has.
     finally:
         os._exit(0)

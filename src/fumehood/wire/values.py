@@ -7,10 +7,8 @@ Decoding builds only the types in `_BUILDERS`, in time proportional to the text.
 from __future__ import annotations
 
 import binascii
-import json
 import sys
-from _json import encode_basestring, make_encoder
-from collections import Counter
+from _json import encode_basestring, make_encoder, make_scanner
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -88,7 +86,8 @@ def _python_scalar(numpy: Any, value: Any) -> Any:
 
 def _spread(keys: list[Any]) -> list[Any]:
     """Numbers hash predictably, and keys made to collide would take quadratic time to insert."""
-    if len(keys) > _MAX_COLLISIONS and max(Counter(map(hash, keys)).values()) > _MAX_COLLISIONS:
+    hashes = sorted(map(hash, keys)) if len(keys) > _MAX_COLLISIONS else []
+    if any(map(int.__eq__, hashes, hashes[_MAX_COLLISIONS:])):
         raise ValueError("too many keys share one hash")
     return keys
 
@@ -115,18 +114,28 @@ def _build(tagged: dict[str, Any]) -> Any:
     return _BUILDERS[tag](content)
 
 
+class _Grammar:
+    """What the C scanner asks of a decoder. Importing `json` itself would double a guest's start."""
+
+    strict, object_pairs_hook, parse_int, parse_float, parse_constant = True, None, int, float, float
+
+    def __init__(self, object_hook: Callable[[dict[str, Any]], Any] | None) -> None:
+        self.object_hook = object_hook
+
+
 # Made once, where `json.dumps` makes one a call. Not ASCII: its escapes would join two lone surrogates.
 _encode = make_encoder(None, repr, encode_basestring, None, ":", ",", False, False, True)
-_decode = json.JSONDecoder(object_hook=_build).raw_decode
+_scan_values, _scan_json = (make_scanner(_Grammar(hook)) for hook in (_build, None))  # type: ignore[arg-type]
 
 
 def line(packed: Any) -> bytes:
     return "".join(_encode(packed, 0)).encode("utf-8", "surrogatepass") + b"\n"
 
 
-def unpack(text: bytes | bytearray) -> Any:
-    """Raises ValueError, and nothing else, whatever the text."""
+def unpack(text: bytes | bytearray, *, tagged: bool = True) -> Any:
+    """Raises ValueError, and nothing else, whatever the text. If not `tagged`, it is ordinary JSON."""
     try:
-        return _decode(text.decode("utf-8", "surrogatepass"))[0]
-    except (TypeError, LookupError, ArithmeticError, RecursionError) as error:
+        return (_scan_values if tagged else _scan_json)(text.decode("utf-8", "surrogatepass"), 0)[0]
+    except (TypeError, LookupError, ArithmeticError, RecursionError, StopIteration, SystemError) as error:
+        # The last two are the bare scanner's ways to say that the text is no JSON.
         raise ValueError(f"malformed value: {type(error).__name__}") from None
