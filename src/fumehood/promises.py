@@ -33,11 +33,12 @@ _TABLE = (
     Promise(
         "FS-4", "Host files that match files.deny at the start are hidden.", False, ("files.deny",), True
     ),
-    Promise("FS-5", "The policy's files and fumehood's installation cannot be changed."),
+    Promise("FS-5", "The policy's files cannot be changed."),
     Promise("FS-6", "Landlock holds the grants as a second layer, behind the mounts."),
     Promise("FS-7", "Existing files that the host executes cannot be changed.", asked_by=("files.protect",)),
     Promise("FS-8", "New ones are quarantined when the command ends.", asked_by=("files.protect",)),
     Promise("FS-9", "Under review, the workspace is unchanged until the user applies."),
+    Promise("FS-10", "fumehood's installation and its Python cannot be changed.", by_default=True),
     Promise("NET-1", "No network address outside the sandbox can be reached.", core=True),
     Promise("NET-2", "Loopback is private to the sandbox."),
     Promise("ENV-1", "No host variable enters unless the policy passes it.", core=True),

@@ -7,9 +7,12 @@ import shutil
 import signal
 import sys
 from multiprocessing.shared_memory import SharedMemory
+from pathlib import Path
 
 import pytest
 from parts import eventually, linger, processes_with
+
+from fumehood import PolicyError
 
 promise = pytest.mark.promise
 
@@ -85,15 +88,54 @@ def test_another_terminal_cannot_be_opened(refused, mode):
 
 
 @promise("PROC-1")
-def test_a_descriptor_cannot_carry_a_signal_out(box, start):
-    outsider = start(sys.executable, "-c", "print(input())")
-    for carrier in (
+@pytest.mark.parametrize(
+    "carrier",
+    [
         "r, w = os.pipe(); fcntl.fcntl(r, fcntl.F_SETOWN, pid); fcntl.fcntl(r, fcntl.F_SETFL, os.O_ASYNC)\n"
         "os.write(w, b'x')",
         "signal.pidfd_send_signal(os.pidfd_open(pid), signal.SIGTERM)",
-    ):
-        box.run_code(f"import fcntl, os, signal\n{carrier}", inputs={"pid": outsider.pid})
+    ],
+    ids=["owner", "pidfd"],
+)
+def test_a_descriptor_cannot_carry_a_signal_out(box, start, carrier):
+    outsider = start(sys.executable, "-c", "print(input())")
+    script = f"import fcntl, os, signal, sys; pid = int(sys.argv[1]); print('ran', flush=True); {carrier}"
+    assert box.run([sys.executable, "-c", script, str(outsider.pid)]).stdout == "ran\n"
     assert outsider.communicate(b"alive")[0] == b"alive\n"
+    control = start(sys.executable, "-c", "print(input())")
+    assert start(sys.executable, "-c", script, control.pid).wait() == 0 and control.wait() < 0
+
+
+@promise("STATE-1", "FS-2")
+def test_no_grant_holds_the_private_folders(sandbox):
+    other = sandbox()
+    other.files.write("note", "theirs")
+    base = Path(other.workspace).parents[1]
+    for files in ({"write": [str(base)]}, {"read": [str(base)]}, {"write": [str(base.parent)]}):
+        with pytest.raises(PolicyError, match="cannot be granted"):
+            sandbox(files=files)
+    box = sandbox(files={"read": [str(base.parent)]})
+    assert not box.run(["cat", f"{other.workspace}/note"]).ok and other.run("cat note").ok
+
+
+@promise("FS-1", "FS-2")
+def test_the_warden_follows_no_link_in_the_private_folder(box, canary):
+    """As if something else on the host had put them there."""
+    scratch = Path(box.workspace).parent
+    (scratch / "shm/x").symlink_to(canary)
+    assert box.run_code("import os; os.open('/dev/shm/y', os.O_RDWR | os.O_CREAT | os.O_EXCL)").ok
+    assert box.run_code("os.open('/dev/shm/x', os.O_RDWR | os.O_NOFOLLOW)").error
+    moved = scratch.rename(f"{scratch}-moved")
+    scratch.symlink_to(canary.parent)
+    box.close()
+    scratch.unlink(), moved.rmdir()
+    assert canary.exists()
+
+
+@promise("PROC-2")
+def test_no_lease_can_hold_the_warden_up(refused):
+    own = "os.open(os.environ.get('TMPDIR', '/tmp'), os.O_TMPFILE | os.O_RDWR)"
+    assert refused(f"fcntl.fcntl({own}, fcntl.F_SETLEASE, fcntl.F_WRLCK)")
 
 
 @promise("FS-2")

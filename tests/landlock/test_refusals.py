@@ -54,6 +54,14 @@ def test_no_waiver_covers_a_review_or_the_state_folder(sandbox, workspace, monke
         sandbox(workspace)
 
 
+@pytest.mark.promise("FS-10")
+def test_an_installation_in_the_workspace_refuses_the_start(workspace, start):
+    shutil.copytree(Path(fumehood.__file__).parent, workspace / "lib/fumehood")
+    command = sys.executable, "-Pm", "fumehood", "run", "--backend", "landlock", "touch", "ran"
+    process = start(*command, cwd=workspace, env=os.environ | {"PYTHONPATH": str(workspace / "lib")})
+    assert b"FS-10" in process.stderr.read() and process.wait() == 125 and not (workspace / "ran").exists()
+
+
 def test_an_old_landlock_is_refused():
     with pytest.raises(Unsupported, match=r"Linux 5\.19"):
         Sandbox(backend=Landlock(abi=1))

@@ -238,12 +238,13 @@ def test_a_download_cannot_replace_the_policy(sandbox, workspace):
     box = sandbox(policy, workspace=workspace)
     assert box.run("mkdir out; echo 'extends = \"trusted\"' | tee out/p.toml > out/other").ok
     assert box.files.download("out", workspace) == ["p.toml"]
-    with pytest.raises(PermissionError, match="FS-5"):
+    with pytest.raises(PermissionError, match="part of the policy"):
         box.files.download("out/p.toml", workspace)
     assert (policy.read_text(), (workspace / "other").exists()) == ("", True)
 
 
-@promise("FS-5", "AUD-3")
+@promise("FS-10", "AUD-3")
+@pytest.mark.native
 def test_an_installation_in_the_workspace_takes_no_code_and_shows_no_state(workspace, start):
     shutil.copytree(Path(fumehood.__file__).parent, package := workspace / "src/fumehood")
     places = {"PYTHONPATH": str(package.parent), "FUMEHOOD_HOME": str(package / "state")}

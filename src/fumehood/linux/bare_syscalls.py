@@ -49,6 +49,7 @@ CLOSED = [
         for mask, value, why in ((_ACCESS | _TRUNC, _TRUNC, _TRUNCATION), (_ACCESS, _ACCESS, _NEITHER))
     ),
     Refusal("ptrace process_vm_readv process_vm_writev", EPERM, why="The supervisor shares the domain."),
+    Refusal("fcntl", EPERM, equals(1, 1024), why="F_SETLEASE could make the warden wait."),
     Refusal("setpriority", EPERM, differs(0, 0), why="A user's or a group's priority is the host's."),
     Refusal("ioprio_set", EPERM, differs(0, 1), why="A user's or a group's priority is the host's."),
 ]

@@ -117,7 +117,7 @@ class _Copy:
                 remedy = "to allow this, add it to files.unprotect"
                 raise OSError(errno.EACCES, f"It is protected, since {why} (FS-8); {remedy}", self._outer)
             if self._protected(self._outer):
-                raise OSError(errno.EACCES, "It is part of the policy or of this Python (FS-5)", self._outer)
+                raise OSError(errno.EACCES, "It is part of the policy or of this Python", self._outer)
             yield from self._fetch_file(self._inner, self._outer, top)
             return
         listing = yield from entries(self._core, "list", self._inner, recursive=True)

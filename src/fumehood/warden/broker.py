@@ -126,12 +126,13 @@ class Broker:
         if not (name := _shared_name(call, 1)):
             return None
         flags = call.integer(2) & (os.O_ACCMODE | os.O_CREAT | os.O_EXCL | os.O_TRUNC)
-        return call.give(call.hold(os.open(name, flags, 0o600, dir_fd=self._shared)), call.integer(2))
+        fd = os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600, dir_fd=self._shared)
+        return call.give(call.hold(fd), call.integer(2))
 
     def link(self, call: Call, at: tuple[int, int] = (0, 1)) -> int | None:
         if not ((old := _shared_name(call, at[0])) and (new := _shared_name(call, at[1]))):
             return None
-        os.link(old, new, src_dir_fd=self._shared, dst_dir_fd=self._shared)
+        os.link(old, new, src_dir_fd=self._shared, dst_dir_fd=self._shared, follow_symlinks=False)
         return 0
 
     def linkat(self, call: Call) -> int | None:

@@ -26,20 +26,19 @@ _MOMENT = 1.0
 
 def live(channel: _socket.socket, filters: dict[str, Any]) -> NoReturn:
     plan: dict[str, Any] = {}
-    scratch = ""
+    scratch = -1
     try:
         try:
             steps.close_descriptors(keep=channel.fileno())
             plan, (owner, *memberships) = messages.receive(channel)
             endings = [owner, _catch_termination()]
             _step_down(plan["identity"])
-            os.mkdir(plan["scratch"], 0o700)
-            scratch = plan["scratch"]
+            scratch = make_scratch(plan["scratch"])
             for name in ("home", "tmp", "shm"):
-                os.mkdir(f"{scratch}/{name}", 0o700)
+                os.mkdir(name, 0o700, dir_fd=scratch)
             landlock.restrict_sockets(plan["writable"])
             pid, guest, listener = _start_guest(channel, plan, filters, memberships)
-            broker = Broker(filters["names"], plan, f"{scratch}/shm", pid)
+            broker = Broker(filters["names"], plan, f"/proc/self/fd/{scratch}/shm", pid)
             messages.send(channel, {"warden": os.getpid(), "supervisor": pid}, [os.pidfd_open(os.getpid())])
             guest.send(b"!")
         except BaseException as error:
@@ -50,8 +49,8 @@ def live(channel: _socket.socket, filters: dict[str, Any]) -> NoReturn:
     finally:
         try:
             _end_all()
-            if scratch:
-                remove_tree(scratch)
+            if scratch >= 0:
+                remove_scratch(plan["scratch"], scratch)
             # A dying owner's stream closes a moment before it is dead. A live one will tell us to end.
             if epilogue.is_due(plan["epilogue"]) and owner in select.select(endings, [], [], _MOMENT)[0]:
                 epilogue.perform(plan["epilogue"])
@@ -159,9 +158,14 @@ def _end_all() -> None:
         return
 
 
-def remove_tree(top: str) -> None:
-    """Nothing runs in it any more. Folders are moved up as they are met, so no depth is too great."""
-    pending = [top]
+def make_scratch(path: str) -> int:
+    os.mkdir(path, 0o700)
+    return os.open(path, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW)
+
+
+def remove_scratch(path: str, scratch: int) -> None:
+    """Empty the folder that we made, whatever has its name now. Folders move up, so no depth is too great."""
+    pending = [top := f"/proc/self/fd/{scratch}"]
     while pending:
         folder = pending.pop()
         with os.scandir(folder) as listing:
@@ -175,4 +179,5 @@ def remove_tree(top: str) -> None:
                 os.unlink(entry.path)
         if folder != top:
             os.rmdir(folder)
-    os.rmdir(top)
+    os.close(scratch)
+    os.rmdir(path)

@@ -28,7 +28,7 @@ def main() -> NoReturn:
             filters = seccomp.programs(config["cache"], "bare_syscalls")
             step = "preload"
             warming.add_sites(config["sites"])
-            _preload(config["preload"], config["scratch"], owner)
+            _preload(config["preload"], config["scratch"])
             warming.settle(config["cells"])
         except BaseException as error:
             messages.send(caller, messages.failure(step, error))
@@ -45,14 +45,12 @@ def main() -> NoReturn:
             os._exit(0)
 
 
-def _preload(modules: list[str], scratch: str, owner: int) -> None:
-    if modules:
-        os.mkdir(scratch, 0o700)
+def _preload(modules: list[str], scratch: str) -> None:
+    folder = life.make_scratch(scratch)
     try:
-        warming.preload(modules, scratch, last_descriptor=owner)
+        warming.preload(modules, scratch, last_descriptor=folder)
     finally:
-        if modules:
-            life.remove_tree(scratch)
+        life.remove_scratch(scratch, folder)
 
 
 def _fork(fd: int, filters: dict[str, bytes], ours: list[_socket.socket]) -> None:

@@ -70,7 +70,7 @@ class _Instance(Forked):
 
     def __init__(self, server: _Server, plan: Plan, abi: int) -> None:
         identity = rules.identity(server.system, plan, server.host_id)
-        scratch = _scratch_name("/tmp" if identity else None)
+        scratch = _scratch_name()
         self.home = f"{scratch}/home"
         orders = _orders(server, plan, scratch, abi, identity)
         super().__init__(server, plan, orders, lambda: [os.pidfd_open(os.getpid())])
@@ -118,11 +118,8 @@ def _orders(
     }
 
 
-def _scratch_name(parent: str | None = None) -> str:
-    """Short, since the name of a socket in it has room for only 107 bytes."""
-    named = os.environ.get("TMPDIR", "")
-    parent = parent or (named if os.path.isdir(named) and len(named) <= 40 else "/tmp")
-    return f"{os.path.realpath(parent)}/fumehood-{os.urandom(6).hex()}"
+def _scratch_name() -> str:
+    return f"{rules.scratch_base()}/fumehood-{os.urandom(6).hex()}"
 
 
 class _Descendants(Workloads):

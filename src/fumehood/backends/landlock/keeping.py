@@ -28,6 +28,7 @@ _NEVER = {
     "FS-9": "there is no overlay without a mount namespace",
     "NET-2": "it has no loopback",
 }
+_INSTALL_ELSEWHERE = "Install fumehood outside the workspace, as pipx and `uv tool` do."
 _NO_CARVING = "Landlock cannot carve a path out of a writable folder"
 _AS_ROOT = Keeping(
     "unkept",
@@ -47,7 +48,8 @@ def keeping(plan: Plan, server: ForkServer, stays_root: bool) -> dict[str, Keepi
     kept = {promise: Keeping("enforced", how) for promise, how in _ALWAYS.items()}
     kept |= {promise: Keeping("unkept", how, _USE_NATIVE) for promise, how in _NEVER.items()}
     kept["FS-4"] = apart(plan.hidden[1:])
-    kept["FS-5"] = apart((*plan.protected, *server.system.installation))
+    kept["FS-5"] = apart(plan.protected)
+    kept["FS-10"] = apart(tuple(server.system.installation), _INSTALL_ELSEWHERE)
     kept["FS-7"] = apart(plan.guarded)
     kept["FS-8"] = SWEPT
     kept["AUD-3"] = apart(plan.hidden[:1], "Set FUMEHOOD_HOME to a folder outside the writable grants.")

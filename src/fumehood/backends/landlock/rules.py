@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from functools import cache
 
 from fumehood.backends.local.system import Impossible, System
 from fumehood.backends.plan import Plan
@@ -25,7 +26,7 @@ def rules(system: System, plan: Plan, user: int | None) -> list[Rule]:
     wanted = {os.path.realpath(path): rights for path, rights in wanted.items() if os.path.exists(path)}
     wanted |= {path: access.READ for path, writable in plan.grants if not writable}
     hidden = {*plan.hidden}
-    carved = {folder for path in hidden for folder in _above(path)}
+    carved = {folder for path in (*hidden, scratch_base()) for folder in _above(path)}
     found = [(part, rights) for path, rights in wanted.items() for part in _around(path, hidden, carved)]
     found += [(path, access.ALL) for path in writable_folders(plan)]
     return [
@@ -39,8 +40,19 @@ def writable_folders(plan: Plan) -> list[str]:
     return [path for path, writable in plan.grants if writable]
 
 
+@cache
+def scratch_base() -> str:
+    """Where every sandbox's private folder lies. Not /tmp if we can help it, so that /tmp can be granted."""
+    return os.path.realpath("/var/tmp" if os.access("/var/tmp", os.W_OK | os.X_OK) else "/tmp")
+
+
 def check(plan: Plan) -> None:
     for path, writable in plan.grants:
+        if path == scratch_base() or (writable and within(scratch_base(), path)):
+            raise Impossible(
+                f"{path} cannot be granted on the landlock back end, where {scratch_base()} holds each "
+                "sandbox's private files. Grant a folder within it."
+            )
         if (
             within(path, "/proc")
             or within(path, "/dev")
@@ -55,7 +67,7 @@ def _around(path: str, hidden: set[str], carved: set[str]) -> Iterator[str]:
     """A read-only folder with something hidden in it is granted as its other parts, and cannot be listed."""
     if not hidden.isdisjoint((path, *_above(path))):
         return
-    if path not in carved and path != "/":
+    if path not in carved:
         yield path
         return
     try:
@@ -63,7 +75,7 @@ def _around(path: str, hidden: set[str], carved: set[str]) -> Iterator[str]:
     except OSError:
         return
     for child in children:
-        if child not in _NEVER_IMPLIED and not os.path.islink(child):
+        if child not in (*_NEVER_IMPLIED, scratch_base()) and not os.path.islink(child):
             yield from _around(child, hidden, carved)
 
 

@@ -16,6 +16,7 @@ _ALWAYS = {
         "FS-5": "read-only mounts, with their parents pinned",
         "FS-7": "read-only mounts, with their parents pinned",
         "FS-9": "an overlay file system",
+        "FS-10": "read-only mounts, with their parents pinned",
         "NET-1": "a network namespace with only loopback",
         "NET-2": "a network namespace",
         "ENV-1": "a template started with an empty environment",

@@ -105,7 +105,7 @@ def _guard(items: Items, grants: dict[str, bool], plan: Plan, system: System) ->
     guarded: Items = {}
     for path in (*plan.protected, *system.installation):
         if inner := next((grant for grant in writable if within(grant, path)), None):
-            raise Impossible(f"{inner} cannot be writable: it is part of the policy or of this Python (FS-5)")
+            raise Impossible(f"{inner} cannot be writable: it is part of the policy or of this Python")
         if any(within(path, grant) for grant in writable):
             guarded[path] = ("protect", None)
     if system.source not in grants and any(within(system.source, grant) for grant in writable):
