@@ -22,9 +22,8 @@ if TYPE_CHECKING:
     from fumehood.policy import Policy
     from fumehood.sandbox.asynchronous import AsyncFiles, AsyncProcess, AsyncSandbox
     from fumehood.sandbox.blocking import Files, Process, Sandbox
-    from fumehood.sandbox.results import CellError, Chunk, FileInfo, Output, Result, Usage
+    from fumehood.sandbox.results import CellError, Chunk, FileInfo, Output, Result, SnapshotReport, Usage
     from fumehood.sandbox.review import Applied, Change, Review
-    from fumehood.sandbox.snapshots import SnapshotReport
 
 __all__ = [
     "Applied",
@@ -64,8 +63,7 @@ _HOMES = {
     "policy": "Policy",
     "sandbox.asynchronous": "AsyncFiles AsyncProcess AsyncSandbox",
     "sandbox.blocking": "Files Process Sandbox",
-    "sandbox.results": "CellError Chunk FileInfo Output Result Usage",
-    "sandbox.snapshots": "SnapshotReport",
+    "sandbox.results": "CellError Chunk FileInfo Output Result SnapshotReport Usage",
     "sandbox.review": "Applied Change Review",
 }
 

@@ -44,7 +44,7 @@ def test_grant_is_matched_by_components_and_cwd_widens_nothing(sandbox, workspac
     box = sandbox(workspace=workspace)
     assert box.run("cat note ../ws2/note").stdout == "ws"
     assert box.run("cat note", cwd=neighbour).stdout == ""
-    box.run("echo x > new", cwd=workspace.parent)
+    assert not box.run("echo x > new", cwd=workspace.parent).ok
     assert not (workspace.parent / "new").exists()
 
 
@@ -117,6 +117,7 @@ def test_new_files_are_the_callers_and_never_set_user_id(sandbox, workspace):
     assert not box.run("chmod 4755 tool").ok
     assert box.run_code("import os; os.open('other', os.O_CREAT, 0o4755)").error.name == "PermissionError"
     found = (workspace / "tool").stat()
+    assert box.run("stat -c %u tool").stdout == f"{os.geteuid() or 1000}\n"
     assert (found.st_uid, stat.S_IMODE(found.st_mode)) == (os.geteuid(), 0o755)
 
 

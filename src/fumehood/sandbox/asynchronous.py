@@ -11,12 +11,11 @@ from fumehood.sandbox.asyncio_driver import AsyncioDriver
 from fumehood.sandbox.commands import Command, Environment, Spawned
 from fumehood.sandbox.core import Core, PathLike
 from fumehood.sandbox.execution import Listener, Timeout
-from fumehood.sandbox.results import Chunk, FileInfo, Result
+from fumehood.sandbox.results import Chunk, FileInfo, Result, SnapshotReport
 from fumehood.sandbox.sources import Source
 
 if TYPE_CHECKING:
     from fumehood.sandbox.review import Review
-    from fumehood.sandbox.snapshots import SnapshotReport
 
 
 class AsyncSandbox:
@@ -90,12 +89,12 @@ class AsyncSandbox:
         steps = commands.spawn(self._core, command, pty, env, cwd, timeout, (on_stdout, on_stderr))
         return AsyncProcess(await self._driver.run(steps), self._driver)
 
-    async def snapshot(self, path: PathLike) -> "SnapshotReport":
+    async def snapshot(self, path: PathLike) -> SnapshotReport:
         from fumehood.sandbox import snapshots
 
         return await self._driver.run(snapshots.snapshot(self._core, path))
 
-    async def restore(self, path: PathLike) -> "SnapshotReport":
+    async def restore(self, path: PathLike) -> SnapshotReport:
         from fumehood.sandbox import snapshots
 
         return await self._driver.run(snapshots.restore(self._core, path))

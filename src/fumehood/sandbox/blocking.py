@@ -10,13 +10,12 @@ from fumehood.sandbox import cells, commands, files, transfer
 from fumehood.sandbox.commands import Command, Environment, Spawned
 from fumehood.sandbox.core import Core, PathLike
 from fumehood.sandbox.execution import Listener, Timeout
-from fumehood.sandbox.results import Chunk, FileInfo, Result
+from fumehood.sandbox.results import Chunk, FileInfo, Result, SnapshotReport
 from fumehood.sandbox.sources import Source
 from fumehood.sandbox.thread_driver import ThreadDriver
 
 if TYPE_CHECKING:
     from fumehood.sandbox.review import Review
-    from fumehood.sandbox.snapshots import SnapshotReport
 
 
 class Sandbox:
@@ -106,13 +105,13 @@ class Sandbox:
         steps = commands.spawn(self._core, command, pty, env, None, None, (None, None), wiring)
         return Process(self._driver.run(steps), self._driver)
 
-    def snapshot(self, path: PathLike) -> "SnapshotReport":
+    def snapshot(self, path: PathLike) -> SnapshotReport:
         """Save its private files and its variables in a file on the host."""
         from fumehood.sandbox import snapshots
 
         return self._driver.run(snapshots.snapshot(self._core, path))
 
-    def restore(self, path: PathLike) -> "SnapshotReport":
+    def restore(self, path: PathLike) -> SnapshotReport:
         """Bring in a snapshot's files and variables, in place of any with the same names."""
         from fumehood.sandbox import snapshots
 

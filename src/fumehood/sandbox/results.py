@@ -88,3 +88,14 @@ class FileInfo(Struct, frozen=True):
     @property
     def name(self) -> str:
         return self.path.rstrip("/").rpartition("/")[2]
+
+
+class SnapshotReport(Struct, frozen=True):
+    """What `snapshot` or `restore` did, in the sandbox's own word."""
+
+    variables: tuple[str, ...]
+    """The names of those that were saved or restored, sorted."""
+    skipped: dict[str, str]
+    """The variables that could not be, each with the reason."""
+    left_out: dict[str, str]
+    """The files and folders that were not, each with the reason."""

@@ -28,23 +28,13 @@ from fumehood.sandbox import cells, hostfiles, snapshotfile
 from fumehood.sandbox.commands import c_text
 from fumehood.sandbox.core import Core, Outcome, PathLike
 from fumehood.sandbox.execution import Execution
+from fumehood.sandbox.results import SnapshotReport
 from fumehood.sandbox.sources import Feed
 from fumehood.sandbox.steps import Blocking, Steps
 from fumehood.state import state_path
 
 _BOUNDARY = b"\xf6"
 _LONGEST_REPORT = 16 << 20
-
-
-class SnapshotReport(msgspec.Struct, frozen=True):
-    """What `snapshot` or `restore` did, in the sandbox's own word."""
-
-    variables: tuple[str, ...]
-    """The names of those that were saved or restored, sorted."""
-    skipped: dict[str, str]
-    """The variables that could not be, each with the reason."""
-    left_out: dict[str, str]
-    """The files and folders that were not, each with the reason."""
 
 
 class _Failure(msgspec.Struct):

@@ -18,7 +18,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-USER_ID = 1000
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 0x1
 
 
@@ -40,7 +39,7 @@ def confine(
     calls.unshare(calls.CLONE_NEWCGROUP)
     sysctls = os.open("/proc/sys/user", os.O_PATH)  # Before /proc/sys turns read-only.
     make_root(plan, dict(zip(plan["grants"], fds, strict=False)))
-    become_user()  # After the mounts: from here on, no capability reaches them.
+    become_user(*plan["ids"])  # After the mounts: from here on, no capability reaches them.
     calls.write_file("max_user_namespaces", "0", sysctls)
     os.close(sysctls)
     set_limits(plan["rlimits"], plan["cpus"])  # After become_user, so that processes are counted per sandbox.
@@ -88,10 +87,10 @@ def make_root(plan: dict[str, Any], grants: dict[str, int]) -> None:
         os.close(unused)
 
 
-def become_user() -> None:
+def become_user(uid: int, gid: int) -> None:
     calls.unshare(calls.CLONE_NEWUSER)
-    calls.write_file("/proc/self/uid_map", f"{USER_ID} 0 1")
-    calls.write_file("/proc/self/gid_map", f"{USER_ID} 0 1")
+    calls.write_file("/proc/self/uid_map", f"{uid} 0 1")
+    calls.write_file("/proc/self/gid_map", f"{gid} 0 1")
 
 
 def set_limits(rlimits: dict[str, int], cpus: int) -> None:

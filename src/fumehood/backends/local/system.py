@@ -20,14 +20,15 @@ if TYPE_CHECKING:
 HOME = "/home/user"
 PACKAGE = os.path.dirname(hostpaths.__file__)
 
+_NOT_ROOT = 1000
 _PROGRAMS = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"]
 _SETTINGS = """alternatives crypto-policies fonts ld.so.cache localtime manpath.config mime.types
     os-release pki/ca-trust pki/tls/certs protocols services ssl/certs ssl/openssl.cnf terminfo"""
 _DEVICES = ["null", "zero", "full", "random", "urandom", "tty"]
 _PARTS_OF_A_PYTHON = "bin include lib lib64 pyvenv.cfg"
 _TEXTS = {
-    "passwd": f"user:x:1000:1000::{HOME}:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
-    "group": "user:x:1000:\nnogroup:x:65534:\n",
+    "passwd": "user:x:{uid}:{gid}::{home}:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
+    "group": "user:x:{gid}:\nnogroup:x:65534:\n",
     "hostname": "fumehood\n",
     "hosts": "127.0.0.1 localhost fumehood\n::1 localhost\n",
     "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
@@ -50,8 +51,11 @@ class System:
     def __init__(self, toolchains: tuple[str, ...]) -> None:
         user_site = site.USER_SITE if site.ENABLE_USER_SITE else None
         self.sites = [user_site] if user_site and os.path.isdir(user_site) else []
+        # The caller's own, which git's index and other caches hold. Many programs refuse to run as 0.
+        self.ids = uid, gid = os.geteuid() or _NOT_ROOT, os.getegid() or _NOT_ROOT
         self.items: Items = {
-            f"/etc/{name}": ("file", (0o644, text.encode())) for name, text in _TEXTS.items()
+            f"/etc/{name}": ("file", (0o644, text.format(uid=uid, gid=gid, home=HOME).encode()))
+            for name, text in _TEXTS.items()
         }
         self.items |= {path: ("link", target) for path, target in _LINKS.items()}
         for name in _SETTINGS.split():

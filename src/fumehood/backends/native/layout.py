@@ -148,7 +148,9 @@ def _steps(items: Items, made: set[str]) -> Iterator[Step]:
             if folder in made:
                 break
             missing.append(folder)
-        yield from (("folder", folder, 0o755) for folder in reversed(missing))
+        # A write beside a grant should fail, not vanish with the sandbox. Tools do write in dot folders.
+        mode = 0o555 if kind == "grant" and "/." not in os.path.dirname(path) else 0o755
+        yield from (("folder", folder, mode) for folder in reversed(missing))
         if kind in _TREES:
             trees.add(path)
             if path not in made:

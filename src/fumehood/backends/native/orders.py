@@ -25,6 +25,7 @@ def orders(template: Template, plan: Plan) -> tuple[dict[str, Any], dict[str, bo
         "workspace": plan.workspace,
         "environment": dict(plan.environment),
         "home": (HOME, plan.home),
+        "ids": template.system.ids,
         "layout": steps,
         "new_root": new_root,
         "grants": list(grants),
