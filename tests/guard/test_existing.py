@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from fumehood import Policy
 from fumehood.sandbox.guard.names import NAMES
 
 pytestmark = pytest.mark.promise("FS-7")
@@ -113,6 +114,26 @@ def test_a_change_that_no_mount_prevents_is_reported_once_and_stays(unpinned, wo
     assert (workspace / ".envrc").read_text() == "new\nmore\n"
 
 
+@pytest.mark.parametrize(
+    ("line", "report"),
+    [
+        ("rm .claude/settings.json", ".claude/settings.json was removed"),
+        ("mv .claude other", ".claude/settings.json was removed"),
+        ("rm .claude/settings.json; mkdir .claude/settings.json", ".claude/settings.json was removed"),
+        ("rm -r .idea", ".idea lost 2 files"),
+        ("echo >> policy.toml", "policy.toml changed"),
+        ("rm policy.toml", "policy.toml was removed"),
+    ],
+)
+def test_a_removal_or_a_changed_policy_is_reported_once(sandbox, workspace, host, line, report):
+    host("mkdir .claude .idea; touch .claude/settings.json .idea/{a,b} plain")
+    (workspace / "policy.toml").write_text('accept_unenforced = ["PRIV-3", "FS-5"]')
+    box = sandbox(Policy.load(workspace / "policy.toml"), workspace=workspace, backend="landlock")
+    assert not box.run("rm plain").denials
+    (denial,) = box.run(line).denials
+    assert report in denial.reason and not box.run("true").denials
+
+
 def test_a_changed_config_is_reported_only_if_it_names_a_program(unpinned, repository, host):
     host("git config alias.mine '!true'")
     box = unpinned()
@@ -139,9 +160,9 @@ def test_another_users_closed_folder_does_not_stop_a_start(guarded, workspace, h
 
 
 def test_what_the_host_does_under_a_mount_is_left_alone(guarded, repository, host):
-    host("mkdir .idea a; touch .envrc a/.envrc")
+    host("mkdir .idea a; touch .envrc a/.envrc .vimrc")
     box = guarded()
-    host("touch .git/hooks/pre-push .idea/workspace.xml; echo mine >> .envrc; mv a b")
+    host("touch .git/hooks/pre-push .idea/workspace.xml; echo mine >> .envrc; mv a b; rm .vimrc")
     assert not box.run("true").denials and (repository / ".git/hooks/pre-push").exists()
     host("rm -r .idea; mkdir .idea")  # That ends the mount, until it is made again.
     result = box.run("touch .idea/theirs.xml")

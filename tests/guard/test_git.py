@@ -157,3 +157,68 @@ def test_submodules_are_checked_out_although_the_config_is_read_only(guarded, re
         guarded(tmp_path / "copy", read=[str(tmp_path / "lib")]), "git -c submodule.active=. submodule update"
     )
     assert host("git status --short; git -C lib log --format=%s", tmp_path / "copy") == "one\n"
+
+
+STORE = (
+    "git init -q --bare $store; printf '#!/bin/sh\\ntouch $RAN\\n' > $store/hooks/pre-receive; "
+    "chmod +x $store/hooks/pre-receive; git init -q -b main; git commit -q --allow-empty -m one"
+)
+
+
+@pytest.mark.promise("FS-8")
+@pytest.mark.parametrize("protect", [True, False], ids=["protected", "control"])
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "git remote add origin $store",
+        "git remote add origin file://${store%.git}%2egit",
+        "git remote add origin $(realpath --relative-to . $store)",
+        "git remote add origin '~/../wide/a/b/store.git'",
+        "ln -s $store way; git remote add origin way",
+        "ln -s $store way.git; git remote add origin way",
+        "echo gitdir: $store > way; git remote add origin way",
+        "ln -s $store origin; git config remote.pushDefault origin",
+    ],
+)
+def test_a_new_remote_may_not_lead_to_unguarded_hooks(guarded, host, ran, tmp_path, setting, protect):
+    box = guarded(write=[str(tmp_path / "wide")], protect=protect)
+    result = box.run(f"set -e; store={tmp_path}/wide/a/b/store.git; {STORE}; {setting}")
+    host("git -c push.default=current push -q || true")
+    assert (result.ok, ran.exists(), bool(result.denials)) == (True, not protect, protect)
+
+
+@pytest.mark.promise("FS-8")
+@pytest.mark.parametrize("protect", [True, False], ids=["protected", "control"])
+def test_a_new_remote_may_not_lead_to_a_cache(guarded, host, ran, protect):
+    box = guarded(cache=["~/.cache/tool"], protect=protect)
+    result = box.run(f"set -e; store=$(realpath ~/.cache/tool)/s; {STORE}; git remote add origin $store")
+    host("git push -q origin main || true")
+    assert (result.ok, ran.exists(), bool(result.denials)) == (True, not protect, protect)
+
+
+def test_a_new_remote_may_lead_to_a_walked_or_read_only_folder(guarded, repository, host, tmp_path):
+    host("git clone -q . ../lib")
+    quietly(
+        guarded(read=[str(tmp_path / "lib")]),
+        "git clone -q ../lib a; git clone -q file://$PWD b; git -C b remote add near ../a",
+        "git bundle create -q all.bundle --all; git clone -q all.bundle c",
+    )
+
+
+def test_gc_works_beside_a_worktree_that_is_out_of_sight(guarded, repository, host, tmp_path):
+    host("git worktree add -q ../tree; cd ../tree; echo two > file; git commit -qam two; touch a; git add a")
+    box = guarded()
+    quietly(box, "git -c gc.worktreePruneExpire=never gc -q --prune=now")
+    box.run("git worktree prune")
+    assert host("git fsck; git status --short; git log --format=%s", tmp_path / "tree") == "A  a\ntwo\none\n"
+
+
+def test_the_reason_says_how_to_restore_a_tracked_file(guarded, repository, host, tmp_path):
+    host("git switch -qc topic; echo a > .envrc; git add -A; git commit -qm two; git switch -q main")
+    with guarded() as box:
+        (denial,) = box.run("git switch -q topic").denials
+    assert "git now sees a deletion" in denial.reason and host("git status --short") == " D .envrc\n"
+    assert host(denial.reason.split("`")[1] + "; git status --short; cat .envrc") == "a\n"
+    (plain := tmp_path / "plain").mkdir()
+    (denial,) = guarded(plain).run("touch .envrc").denials
+    assert "deletion" not in denial.reason

@@ -32,6 +32,7 @@ class Guard:
         self._state, self._sandbox = os.path.realpath(state_path()), sandbox
         self._scope = scope_of(policy.files, plan, folders, self._state)
         self._tree, self._base = Tree(self._scope), Baseline()
+        self._policy_files = plan.protected
         self._lock = allocate_lock()
         self._journal: FileIO | None = None
         self._held: list[int] = []
@@ -57,6 +58,9 @@ class Guard:
                 self._base.sealed[pin] = os.fstat(fd).st_ino
         entries: dict[str, object] = {"scope": vars(self._scope), "baseline": vars(self._base)}
         try:
+            with Disk() as disk:
+                for path in () if mounted else filter(self._scope.writable, self._policy_files):
+                    self._base.policy[path] = stamp(disk.stat(path))
             self._journal = journal.write(self.epilogue[0], entries)
         except OSError as error:
             raise SandboxError(f"cannot write the journal of protected files: {error}") from None
@@ -109,9 +113,7 @@ class Guard:
         try:
             with Disk() as disk:
                 survey = Survey(disk, scope, base, self._tree.marks(disk), first=False)
-                if paths := [
-                    p for p, (_, _, now) in survey.files.items() if base.stamps.get(p) != stamp(now)
-                ]:
+                if paths := survey.differences():
                     from fumehood.sandbox.guard.verdicts import Verdicts
 
                     denials = Verdicts(disk, scope, base, survey, self._state, self._sandbox).carry_out(paths)

@@ -37,6 +37,7 @@ HOOK = "git runs it as a hook"
 CONFIG = "git runs the programs that its config names"
 POINTER = "it tells git where to find hooks and config"
 IN_A_GIT_FOLDER = {"hooks": HOOK, "config": CONFIG, "config.worktree": CONFIG, "commondir": POINTER}
+GIT_FOLDER_SIGNS = (("HEAD", "commondir"), ("HEAD", "objects", "refs"))
 NESTS = ("modules", "worktrees")
 """Where a git folder holds others."""
 
@@ -79,8 +80,7 @@ def why_in_git_folder(parts: list[str], *, link: bool = False) -> str | None:
 
 def is_git_folder(folder: str, exists: Callable[[str], object]) -> bool:
     """As git decides, except that the content of HEAD is not looked at."""
-    ways = (("HEAD", "commondir"), ("HEAD", "objects", "refs"))
-    return any(all(exists(f"{folder}/{name}") for name in names) for names in ways)
+    return any(all(exists(f"{folder}/{name}") for name in names) for names in GIT_FOLDER_SIGNS)
 
 
 def is_sample(hook: str) -> bool:

@@ -10,7 +10,7 @@ from fumehood.errors import FumehoodWarning
 from fumehood.sandbox.guard import journal
 from fumehood.sandbox.guard.disk import Disk
 from fumehood.sandbox.guard.scope import Scope
-from fumehood.sandbox.guard.survey import Baseline, Survey, stamp
+from fumehood.sandbox.guard.survey import Baseline, Survey
 from fumehood.sandbox.guard.tree import Tree
 from fumehood.sandbox.guard.verdicts import Verdicts
 
@@ -46,13 +46,8 @@ def _settle(path: str) -> list[str]:
         until = float("inf") if entries["boot"] == journal.boot() else time.time_ns() - uptime
         with Disk() as disk:
             survey = Survey(disk, scope, base, Tree(scope, may_watch=False).marks(disk), first=False)
-            differing = [
-                name
-                for name, (_, _, found) in survey.files.items()
-                if base.stamps.get(name) != stamp(found) and found.st_ctime_ns < until
-            ]
             verdicts = Verdicts(disk, scope, base, survey, _state(path), os.path.basename(path))
-            reasons = [denial.reason for denial in verdicts.carry_out(differing)]
+            reasons = [denial.reason for denial in verdicts.carry_out(survey.differences(until))]
     with suppress(FileNotFoundError):
         os.unlink(path)
     return reasons

@@ -14,12 +14,20 @@ _NEVER_IMPLIED = ("/proc", "/sys", "/dev", "/run", "/tmp")  # Not part of a gran
 
 class Scope:
     def __init__(
-        self, workspace: str, folders: list[str], roots: dict[str, int], skip: list[str], unprotect: list[str]
+        self,
+        workspace: str,
+        folders: list[str],
+        roots: dict[str, int],
+        skip: list[str],
+        unprotect: list[str],
+        unguarded: tuple[str, ...] = (),
     ) -> None:
         self.workspace, self.folders, self.unprotect = workspace, folders, unprotect
         self.roots = roots
         """Where walks start, each with how many levels of folders it descends."""
         self.skip = skip
+        self.unguarded = unguarded
+        """The other writable grants, such as caches."""
 
     def writable(self, path: str) -> bool:
         """The innermost folder that holds it decides."""
@@ -33,6 +41,10 @@ class Scope:
 
     def is_walked(self, path: str) -> bool:
         return self.roots.get(self.workspace) == ANY_DEPTH and within(path, self.workspace)
+
+    def is_beyond_reach(self, path: str) -> bool:
+        """The workload cannot decide what is there. In /proc, a link may appear later."""
+        return not self.writable(path) and not any(within(path, top) for top in (*self.unguarded, "/proc"))
 
     def exempts(self, path: str) -> bool:
         return exempts(tuple(self.unprotect), path, self.workspace)
@@ -52,7 +64,8 @@ def scope_of(files: Files, plan: Plan, folders: list[str], state: str) -> Scope:
     skip = [state, *(path for path in _NEVER_IMPLIED if path not in folders)]
     skip += [plan.workspace] if plan.overlay else []
     unprotect = [os.path.expanduser(entry) for entry in files.unprotect]
-    scope = Scope(plan.workspace, folders, {}, skip, unprotect)
+    unguarded = tuple(path for path, writable in plan.grants if writable and path not in folders)
+    scope = Scope(plan.workspace, folders, {}, skip, unprotect, unguarded)
     above = plan.workspace
     while above != "/" and scope.writable(above := os.path.dirname(above)):
         scope.roots[above] = 0  # The workspace may be a part of a repository.

@@ -8,7 +8,7 @@ import os
 from stat import S_IFDIR, S_IFLNK
 
 from fumehood.backends.repository import parse_config, pointed_at
-from fumehood.sandbox.guard.disk import Disk
+from fumehood.sandbox.guard.disk import Disk, can_be_pinned
 from fumehood.sandbox.guard.names import (
     CONFIG,
     HOOK,
@@ -23,10 +23,12 @@ from fumehood.sandbox.guard.names import (
 from fumehood.sandbox.guard.scope import ANY_DEPTH, Scope
 
 Stamp = tuple[int, int, int, int]
+GONE: Stamp = (0, 0, 0, 0)
 _INCLUDED = "git's config includes it"
 _EVERY_REPOSITORY = ""
 _MOST_INCLUDES = 10
 _NEAR_THE_TOP = 2
+_DISPENSABLE = ("logs", ".lock", "ORIG_HEAD", "FETCH_HEAD", "COMMIT_EDITMSG")
 
 
 class Baseline:
@@ -44,10 +46,12 @@ class Baseline:
         """The values of core.hooksPath, by git folder."""
         self.sealed: dict[str, int] = {}
         """The inodes that are known to be under a read-only mount."""
+        self.policy: dict[str, Stamp] = {}
+        """The policy's files and the links to them, where the workload can write them."""
 
 
-def stamp(found: os.stat_result) -> Stamp:
-    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+def stamp(found: os.stat_result | None) -> Stamp:
+    return (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns) if found else GONE
 
 
 class Survey:
@@ -74,6 +78,32 @@ class Survey:
             self._hooks(top, self._git_folder_of(top))
         while self._pending:
             self._visit(*self._pending.pop())
+
+    def differences(self, until: float = float("inf")) -> list[str]:
+        """What is new or changed, with a ctime before `until`, and what is gone though no mount held it."""
+        base, disk = self._base, self._disk
+        paths = [
+            path
+            for path, (_, _, now) in self.files.items()
+            if base.stamps.get(path) != stamp(now) and now.st_ctime_ns < until
+        ]
+        paths += [
+            path
+            for path in base.stamps.keys() - self.files.keys()
+            if base.stamps[path] != GONE
+            and disk.kind(path) in (0, S_IFDIR)
+            and not (base.sealed and can_be_pinned(path))
+        ]
+        return [*{*paths, *(path for path, old in base.policy.items() if stamp(disk.stat(path)) != old)}]
+
+    def work_trees_by_folder(self) -> dict[str, list[str]]:
+        """The work trees that obey the config in each git folder."""
+        found: dict[str, list[str]] = {}
+        for top in self.work_trees:
+            if own := self._git_folder_of(top):
+                for folder in (own, own.rpartition("/worktrees/")[0]):
+                    found.setdefault(folder, []).append(top)
+        return found
 
     def _start_at(self, mark: str) -> None:
         folder, _, name = mark.rpartition("/")
@@ -128,12 +158,16 @@ class Survey:
                 nests += [f"{path}/{name}" for name in self._disk.names(path)]
 
     def _pin_worktree(self, folder: str) -> None:
-        """One that the sandbox cannot see looks stale from inside, and git would prune it."""
+        """One that the sandbox cannot see looks stale from inside, and git would prune it.
+
+        Its folder and its logs stay writable, since `git gc` takes a lock in each.
+        """
         if back := pointed_at(self._disk.read(f"{folder}/gitdir")):
             in_reach = self._scope.writable(os.path.normpath(os.path.join(folder, back)))
             in_use = any(self._git_folder_of(top) == folder for top in self.work_trees)
-            if self._scope.guards(pin := f"{folder}/gitdir" if in_reach or in_use else folder):
-                self.pins.add(pin)
+            names = ["gitdir"] if in_reach or in_use else self._disk.names(folder)
+            pins = [f"{folder}/{name}" for name in names if not name.endswith(_DISPENSABLE)]
+            self.pins.update(filter(self._scope.guards, pins))
 
     def _learn(self, config: str, owner: str, depth: int = 0) -> None:
         """A relative include starts at the file that holds it. Its condition may come true later."""

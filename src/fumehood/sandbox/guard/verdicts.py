@@ -1,12 +1,13 @@
 """Judge the protected files that differ from the baseline: let them be, report them, or quarantine them."""
 
 import os
+import shlex
 import stat
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import count
 
 from fumehood.audit import open_log
-from fumehood.backends.repository import Setting, parse_config, pointed_at
+from fumehood.backends.repository import LARGEST, Setting, parse_config, pointed_at
 from fumehood.decision import Decision
 from fumehood.errors import AuditError
 from fumehood.escape import printable
@@ -16,7 +17,7 @@ from fumehood.sandbox.guard.disk import Disk, can_be_pinned
 from fumehood.sandbox.guard.inert import as_config, is_inert
 from fumehood.sandbox.guard.names import CONFIG, POINTER, why_protected
 from fumehood.sandbox.guard.scope import Scope
-from fumehood.sandbox.guard.survey import Baseline, Survey, stamp
+from fumehood.sandbox.guard.survey import GONE, Baseline, Survey, stamp
 
 _parse = lru_cache(maxsize=64)(parse_config)
 _LONGEST_SHOWN = 300
@@ -32,9 +33,11 @@ class Verdicts:
         self._originals = {old for path, old in base.stamps.items() if can_be_pinned(path)}
 
     def carry_out(self, paths: list[str]) -> list[Decision]:
-        denials: list[Decision | None] = []
+        policy, present = self._base.policy.keys() & paths, self._survey.files.keys() & paths
+        denials: list[Decision | None] = [self._policy_changed(path) for path in sorted(policy)]
+        denials += self._removed({*paths} - policy - present)
         new: dict[str, list[str]] = {}
-        for path in sorted(paths):
+        for path in sorted(present - policy):
             top, why, found = self._survey.files[path]
             came_along = stamp(found) in self._originals  # A folder above it was renamed.
             if (came_along and self._base.sealed) or self._is_out_of_reach(path, found):
@@ -84,14 +87,47 @@ class Verdicts:
         real, links = self._disk.trace(os.path.join(folder, named))
         return real if real and not links and self._scope.writable(real) else None
 
+    def _is_safe_remote(self, path: str) -> bool:
+        """Whether any repository that git could find there has only hooks that are the host's."""
+        others = (f"{path}/.git", f"{path}.git", f"{path}.git/.git")  # Git tries these too.
+        for place in (path, *others):
+            real, links = self._disk.trace(place)
+            if not real or links:
+                return False
+            if self._scope.is_beyond_reach(real) or real in self._survey.repositories:
+                continue
+            if not (self._scope.is_walked(real) and self._scope.writable(real)):
+                if place == path or self._disk.kind(real):
+                    return False
+            elif os.path.basename(real) != ".git" and self._may_be_a_pointer(real):  # No sweep judges it.
+                return False
+        return True
+
+    def _may_be_a_pointer(self, path: str) -> bool:
+        if not (found := self._disk.stat(path)) or not stat.S_ISREG(found.st_mode) or found.st_size > LARGEST:
+            return False
+        return (content := self._disk.read(path)) is None or content.startswith(b"gitdir: ")
+
+    @cached_property
+    def _work_trees(self) -> dict[str, list[str]]:
+        return self._survey.work_trees_by_folder()
+
     def _suspects(self, config: str, settings: list[Setting]) -> list[Setting]:
+        own = os.path.dirname(config)
+
+        def may_push_to(named: str) -> bool:
+            """A relative path starts where git runs: in the git folder, or at the top of a work tree."""
+            starts = [own, *self._work_trees.get(own, ())]
+            starts += [os.path.join(own, top) for key, top in settings if top and key == "core.worktree"]
+            return all(map(self._is_safe_remote, {os.path.join(start, named) for start in starts}))
+
         def may_work_in(named: str) -> bool:
-            if not (top := self._plainly(os.path.dirname(config), named)):
+            if not (top := self._plainly(own, named)):
                 return False
             in_git = any(within(top, folder) for folder in self._survey.repositories)
             return not in_git and self._scope.is_walked(top) and not why_protected(self._name(top), link=True)
 
-        return [setting for setting in settings if not is_inert(setting, may_work_in)]
+        return [setting for setting in settings if not is_inert(setting, may_work_in, may_push_to)]
 
     def _new_config(self, path: str) -> Decision | None:
         """Read each time, since a write through a mapping need not change a file's times."""
@@ -117,6 +153,35 @@ class Verdicts:
         )
         return self._deny("files.changed", {"path": _shown(path)}, reason, path)
 
+    def _removed(self, paths: set[str]) -> list[Decision]:
+        """One report for each protected folder. A file that moved with its folder has its own."""
+        present = {stamp(found) for _, _, found in self._survey.files.values()}
+        lost: dict[str, list[str]] = {}
+        for path in sorted(paths):
+            if self._base.stamps[path] not in present:
+                top = next((folder for folder in self._base.folders if within(path, folder)), path)
+                lost.setdefault(top, []).append(path)
+            self._base.stamps[path] = GONE
+        denials = []
+        for top, files in lost.items():
+            path, event = (top, f"lost {len(files)} files") if files[1:] else (files[0], "was removed")
+            reason = (
+                f"{_shown(self._name(path))} {event} while the sandbox could write it, and it is protected. "
+                "Restore it, unless the change is yours."
+            )
+            denials.append(self._deny("files.changed", {"path": _shown(path)}, reason, path))
+        return denials
+
+    def _policy_changed(self, path: str) -> Decision:
+        now = self._base.policy[path] = stamp(self._disk.stat(path))
+        if path in self._base.stamps:
+            self._base.stamps[path] = now
+        reason = (
+            f"{_shown(self._name(path))} {'was removed' if now == GONE else 'changed'} while the sandbox "
+            "could write it, and the next start depends on it. Check it, unless the change is yours."
+        )
+        return self._record("files.changed", {"path": _shown(path)}, reason)
+
     def _quarantine(self, top: str, files: list[str], kept: bytes | None = None, note: str = "") -> Decision:
         folder = next(name for n in self._numbers if not os.path.lexists(name := f"{self._store}/{n}"))
         place, problem = f"{folder}/{os.path.basename(top)}", None
@@ -132,12 +197,34 @@ class Verdicts:
         outcome = f"But {problem}. Check it." if problem else f"It was moved to {_shown(place)}{note}."
         has = "is new" if len(files) == 1 else f"has {len(files)} new files"
         reason = f"{_shown(self._name(subject))} {has}, and {self._survey.files[files[0]][1]}. {outcome}"
+        reason += "" if problem else self._if_tracked(files)
         what = {"path": _shown(subject), "to": _shown(place)}
         return self._deny("files.quarantine", what, reason, subject)
 
+    def _if_tracked(self, files: list[str]) -> str:
+        """A checkout may have brought it, and then the next `git commit -a` would delete it."""
+        path = os.path.commonpath(files)
+        tops = [top for top in self._survey.work_trees if within(path, top)]
+        in_git = path.endswith("/.git") or any(within(path, folder) for folder in self._survey.repositories)
+        if not tops or in_git:
+            return ""
+        top = max(tops, key=len)
+        there = [] if top == self._scope.workspace else ["-C", self._name(top)]
+        command = shlex.join(["git", *there, "restore", "--", *(file[len(top) + 1 :] for file in files)])
+        # Once shortened or escaped, it would no longer be safe to paste.
+        remedy = (
+            f"run `{command}`" if _shown(command) == command and "`" not in command else "use `git restore`"
+        )
+        return (
+            " If git tracks it, git now sees a deletion: read it, and once the sandbox has ended "
+            f"{remedy} outside."
+        )
+
     def _deny(self, action: str, what: dict[str, str], reason: str, path: str) -> Decision:
         entry = _shown(self._name(path)).replace("\\", "?").replace('"', "?")
-        reason += f' To allow this, add "{entry}" to files.unprotect.'
+        return self._record(action, what, f'{reason} To allow this, add "{entry}" to files.unprotect.')
+
+    def _record(self, action: str, what: dict[str, str], reason: str) -> Decision:
         record = {"event": "decision", "pid": os.getpid(), "sandbox": self._sandbox, "action": action}
         try:
             open_log().append(
