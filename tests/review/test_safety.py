@@ -167,6 +167,42 @@ def test_what_leads_to_a_protected_file_is_protected(host, reviewed, before, lin
     assert (list(result.skipped), "control" in result.paths) == ([path], True)
 
 
+@pytest.mark.parametrize(
+    "before",
+    [
+        "git config core.hooksPath tools/hooks",
+        "git config core.hooksPath tools/../hooks",
+        "git config include.path ../tools/more",
+        "ln -s tools/rc .envrc",
+        "ln -s tools/deep way; git config core.hooksPath way/../../hooks",
+        "git init -q --bare store; git -C store config core.hooksPath ../tools/hooks",
+    ],
+)
+def test_a_link_on_the_way_to_an_absent_protected_file_is_protected(host, reviewed, before):
+    need_program("git")
+    host(f"git init -q; {before}")
+    result = reviewed("mkdir -p x/hooks; touch x/hooks/pre-commit; ln -s x tools; ln -s x tool").apply()
+    assert (list(result.skipped), result.paths) == (["tools"], ["tool", "x/hooks/pre-commit"])
+
+
+GIT_FOLDER = {
+    "d/HEAD": "echo ref: refs/heads/main > d/HEAD",
+    "d/objects/k": "mkdir d/objects; touch d/objects/k",
+    "d/refs/": "mkdir d/refs",
+}
+
+
+@pytest.mark.parametrize("last", GIT_FOLDER)
+def test_what_turns_a_folder_into_a_git_folder_is_protected(host, reviewed, last):
+    need_program("git")
+    others = "; ".join(line for path, line in GIT_FOLDER.items() if path != last)
+    assert not reviewed(f"mkdir d; git config -f d/config core.fsmonitor theirs; {others}").apply().skipped
+    review, ask = reviewed(f"{GIT_FOLDER[last]}; touch d/plain"), f"{GIT} -C d config core.fsmonitor || true"
+    result = review.apply()
+    assert (list(result.skipped), result.paths, host(ask)) == ([last], ["d/plain"], "")
+    assert (review.apply(protected=True).paths, host(ask)) == ([last], "theirs\n")
+
+
 @pytest.mark.parametrize("files", [{"protect": False}, {"unprotect": [".git/hooks"]}])
 def test_the_policy_can_lift_the_protection(reviewed, files):
     assert len(reviewed(HOOKS, files=files).apply().paths) == 3
@@ -179,15 +215,28 @@ def test_a_new_repository_and_a_commit_are_usable(host, reviewed):
     assert host(f"{GIT} fsck; {GIT} status --short; {GIT} log --format=%s") == "two\none\n"
 
 
-def test_a_repository_that_both_sides_changed_is_not_mixed(host, reviewed):
+@pytest.mark.parametrize("tidy", ["true", "git gc -q"], ids=["loose", "packed"])
+def test_a_repository_that_both_sides_changed_gets_only_the_objects(host, reviewed, tidy):
     need_program("git")
     host(f"git init -q; {GIT} commit -q --allow-empty -m one; git branch side")
     review = reviewed(
-        f"touch f; git add f; {GIT} commit -qm box; git gc -q",
+        f"touch f; git add f; {GIT} commit -qm box; git rev-parse HEAD > id; git branch -f side; {tidy}; "
+        f"git branch objects/x; git branch objects/ab/{'c' * 38}",
         meanwhile=f"{GIT} commit -q --allow-empty -m host",
     )
     assert "belongs with" in review.apply().skipped[".git/refs/heads/side"]
-    assert host("git fsck >&2; git log --format=%s; git log --format=%s side; ls") == "host\none\none\nf\n"
+    host("git fsck --strict")
+    assert host("git log --format=%s; git log --format=%s side") == "host\none\none\n"
+    assert host("git branch --list 'objects/*'") == ""
+    assert host("git log --format=%s $(cat id); git ls-tree --name-only $(cat id)") == "box\none\nf\n"
+
+
+def test_an_apply_leaves_a_sound_repository_at_every_step(host, reviewed):
+    need_program("git")
+    host(f"git init -q; {GIT} commit -q --allow-empty -m one")
+    review = reviewed(f"git switch -q --detach; echo 1 > f; git add f; {GIT} commit -qm two")
+    assert not review.apply(on_progress=lambda *_: host("git fsck --cache --connectivity-only")).skipped
+    assert host("git log --format=%s") == "two\none\n"
 
 
 def test_a_failure_is_reported_and_leaves_no_draft(host, reviewed, program):

@@ -7,6 +7,7 @@ whatever refers to them, so that an apply that stops half-way has lost nothing.
 
 import errno
 import os
+import re
 import stat
 from collections import Counter
 from collections.abc import Callable
@@ -15,6 +16,9 @@ from contextlib import suppress
 from fumehood.sandbox.review import entries, trees
 from fumehood.sandbox.review.entries import Entry, Manifest
 from fumehood.sandbox.review.store import Store
+
+_OBJECT = r"(.*/)?objects/(\w\w/[0-9a-f]{38,62}|pack/\w+-[0-9a-f]+\.\w+|\w\w/\w\w/[0-9a-f]{64})"
+"""Loose, packed, or Git LFS's. What comes before is the way to a submodule's, or to a bare repository's."""
 
 
 class _Refused(Exception):
@@ -202,4 +206,5 @@ def _repository(path: str) -> str:
 
 def _is_object(entry: Entry) -> bool:
     """One more of these harms no repository."""
-    return not entry.old and bool(_repository(entry.path)) and "/objects/" in entry.path.partition(".git/")[2]
+    inner = entry.path.removeprefix(_repository(entry.path))
+    return not entry.old and "refs" not in inner.split("/") and bool(re.fullmatch(_OBJECT, inner))

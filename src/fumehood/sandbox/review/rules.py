@@ -1,8 +1,10 @@
 """Which paths a review never touches, and which it touches only when the user says so."""
 
 import os
+from collections.abc import Iterator
 from contextlib import closing
 from functools import cached_property
+from typing import NamedTuple
 
 from fumehood.hostpaths import within
 from fumehood.policy.paths import denied_paths, denying
@@ -15,6 +17,16 @@ from fumehood.sandbox.guard.tree import Tree
 from fumehood.sandbox.review.store import Terms
 from fumehood.sandbox.review.trees import above
 
+_COMPLETES = "it makes a git folder of one that the host has, so git would obey the config and hooks there"
+
+
+class _Leads(NamedTuple):
+    """Where the host's links and git's config lead, with the reasons. Some of it may not exist yet."""
+
+    ends: dict[str, str]
+    ways: dict[str, str]
+    """A link in one of these places would move an end."""
+
 
 class Rules:
     def __init__(self, terms: Terms) -> None:
@@ -22,6 +34,8 @@ class Rules:
         self._deny, self._unprotect = Files(deny=tuple(terms.deny)), tuple(terms.unprotect)
         self.git_folders: set[str] = set()
         """Those that git would take for one, whatever their names. The scan fills this in as it goes."""
+        self.completing: set[str] = set()
+        """The names, such as `d/HEAD`, that a host folder lacks to be one of those."""
 
     def forbidden(self, path: str) -> str | None:
         """Ask from the top down: what lies in a forbidden folder is not always named itself."""
@@ -38,27 +52,43 @@ class Rules:
         if not self._terms.protect or exempts(self._unprotect, self._top + path, self._terms.workspace):
             return None
         reasons = [why_protected(path, link=link)]
+        if link and (why := self._leads.ways.get(self._top + path)):
+            reasons.append(f"it is a link on the way to another file, and {why}")
         for way in (path, *above(path)):
-            reasons.append(self._led_to.get((self._top + way).removesuffix("/")))
+            reasons.append(self._leads.ends.get((self._top + way).removesuffix("/")))
             if way in self.git_folders:
                 reasons.append(why_in_git_folder(path[len(way) :].rstrip("/").split("/"), link=link))
-        return next(filter(None, reasons), None)
+        return next(filter(None, reasons), _COMPLETES if self.completes(path) else None)
+
+    def completes(self, path: str) -> bool:
+        return any(way.removesuffix("/") in self.completing for way in (path, *above(path)))
 
     @cached_property
-    def _led_to(self) -> dict[str, str]:
-        """What the host's links and git's config lead to, whatever its name. Some of it may not exist yet."""
+    def _leads(self) -> _Leads:
         top = self._terms.workspace
         scope, base = Scope(top, [top], {top: ANY_DEPTH}, self._terms.kept, [*self._unprotect]), Baseline()
         with Disk() as disk, closing(Tree(scope)) as tree:
             survey = Survey(disk, scope, base, tree.marks(disk), first=True)
-        hooks = [f for paths in base.hook_paths.values() for f in paths]
-        named = {os.path.join(start, folder): HOOK for start in survey.work_trees for folder in hooks}
-        named |= base.targets | {link: survey.files[link][1] for link in base.links if link in survey.files}
+            hooks = [f for paths in base.hook_paths.values() for f in paths]
+            starts = survey.work_trees | survey.repositories
+            named = {os.path.join(start, folder): HOOK for start in starts for folder in hooks}
+            named |= base.targets | {ln: survey.files[ln][1] for ln in base.links if ln in survey.files}
+            ways = {step: why for path, why in named.items() for step in _steps(disk, path)}
         found = {os.path.realpath(path): why for path, why in named.items() if why != POINTER}
         found |= {path: why for path, (_, why, _) in survey.files.items()}
         found |= {root: why for root, why, _ in survey.files.values()}
-        return {path: why for path, why in found.items() if path != top}
+        return _Leads({path: why for path, why in found.items() if path != top}, ways)
 
     @cached_property
     def _denied_through_links(self) -> set[str]:
         return set(denied_paths(self._deny, self._terms.workspace, [self._terms.workspace]))
+
+
+def _steps(disk: Disk, path: str) -> Iterator[str]:
+    """Every name that the host looks up on its way there, even one that a `..` leaves again."""
+    links = disk.trace(path)[1]
+    for way in (path, *(os.path.join(os.path.dirname(link), text) for link, text in links.items())):
+        while way.strip("/"):
+            way, name = os.path.split(way)
+            if folder := disk.trace(way)[0]:
+                yield os.path.join(folder, name)

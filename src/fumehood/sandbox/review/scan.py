@@ -10,9 +10,10 @@ import os
 import stat
 from collections import Counter
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import NamedTuple
 
-from fumehood.sandbox.guard.names import is_git_folder
+from fumehood.sandbox.guard.names import GIT_FOLDER_SIGNS, is_git_folder
 from fumehood.sandbox.review import trees
 from fumehood.sandbox.review.baseline import Baseline
 from fumehood.sandbox.review.entries import (
@@ -71,8 +72,7 @@ class _Scan:
         names = {*(() if place.upper == ABSENT else os.listdir(place.upper))}
         if place.opaque and place.host != ABSENT:
             names.update(os.listdir(place.host))
-        if is_git_folder(".", lambda name: trees.look(place.upper, name) or trees.look(place.host, name)):
-            self._rules.git_folders.add(place.path)
+        self._mind_git_folder(place)
         for name in sorted(names):
             path = place.path + name
             try:
@@ -84,6 +84,15 @@ class _Scan:
                     self._name(place, name)
             except PermissionError:
                 self._found.left_out[path] = "it cannot be read on the host"
+
+    def _mind_git_folder(self, place: _Place) -> None:
+        """A config that the host has already, perhaps from an earlier review, was never flagged as one."""
+        on_host = partial(trees.look, place.host)
+        if is_git_folder(".", lambda name: trees.look(place.upper, name) or on_host(name)):
+            self._rules.git_folders.add(place.path)
+            if place.host != ABSENT and not is_git_folder(".", on_host):
+                lacking = {name for signs in GIT_FOLDER_SIGNS for name in signs if not on_host(name)}
+                self._rules.completing.update(place.path + name for name in lacking)
 
     def _name(self, place: _Place, name: str) -> None:
         ours, theirs = trees.look(place.upper, name), trees.look(place.host, name)
@@ -167,7 +176,8 @@ class _Scan:
         return len(self._found.entries), len(self._found.left_out)
 
     def _add(self, entry: Entry) -> None:
-        if not (entry.is_folder and (entry.implied or not entry.old)):  # Such a folder runs nothing itself.
+        is_bare_folder = entry.is_folder and (entry.implied or not entry.old)  # It runs nothing itself.
+        if not is_bare_folder or (not entry.implied and self._rules.completes(entry.path)):
             entry = entry._replace(protected=self._rules.protected(entry.path, link=stat.S_ISLNK(entry.new)))
         self._found.entries.append(entry)
 
