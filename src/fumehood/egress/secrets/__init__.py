@@ -1,0 +1,103 @@
+"""Secrets that never enter: a sandbox holds a placeholder, and the proxy exchanges it on the way out.
+
+`inject` judges only the target. Its caller must have verified that target's certificate, and must pass the
+reply through `redactor`.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from base64 import b64decode, b64encode
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+from fumehood.egress.rules import Target, matches
+from fumehood.egress.secrets.lease import Lease
+from fumehood.egress.secrets.local import Command, File, Variable
+from fumehood.egress.secrets.source import Source
+from fumehood.errors import SandboxError
+from fumehood.scan.redactor import Redactor
+
+if TYPE_CHECKING:
+    from fumehood.policy import Secret
+
+Headers = list[tuple[bytes, bytes]]
+
+_FRAMING = (b"host", b"content-length", b"transfer-encoding")
+_MOST_USES = 32  # A value can be hundreds of times as long as its placeholder.
+
+
+class Secrets:
+    """One sandbox's secrets. `writable` holds the real host folders that its workload can change."""
+
+    def __init__(self, secrets: Mapping[str, Secret], writable: Iterable[str] = ()) -> None:
+        self.placeholders = {name: f"fumehood_{os.urandom(16).hex()}" for name in secrets}
+        self._hosts = {name: secret.hosts for name, secret in secrets.items()}
+        self._redactors = {same_length: Redactor({}, same_length) for same_length in (False, True)}
+        self._learning = threading.Lock()
+        folders = tuple(writable)
+        sources = {name: _source(secret.source, folders) for name, secret in secrets.items()}
+        self._leases = {name: Lease(name, sources[name], secrets[name].ttl, self._learn) for name in secrets}
+        self.files = tuple(dict.fromkeys(path for s in sources.values() for path in s.files))
+        self.variables = tuple(dict.fromkeys(name for s in sources.values() for name in s.variables))
+
+    def covers(self, target: Target) -> bool:
+        return bool(self._meant_for(target))
+
+    async def inject(self, target: Target, headers: Headers) -> Headers:
+        """Raises SandboxError if a value that the request needs has expired and cannot be read again."""
+        for name in self._meant_for(target):
+            placeholder = self.placeholders[name].encode()
+            uses = sum((text + _credentials(text)).count(placeholder) for _, text in headers)
+            if uses > _MOST_USES:
+                raise SandboxError(f"secrets.{name}: one request may use it at most {_MOST_USES} times")
+            if uses:
+                value = await self._leases[name].value()
+                headers = [
+                    (key, text if key.lower() in _FRAMING else _exchange(text, placeholder, value))
+                    for key, text in headers
+                ]
+        return headers
+
+    def redactor(self, same_length: bool = False) -> Redactor:
+        """A new stream that hides every value read so far, and any that is read while it lasts."""
+        return self._redactors[same_length].fresh()
+
+    def _meant_for(self, target: Target) -> list[str]:
+        return [name for name, rules in self._hosts.items() if any(matches(rule, target) for rule in rules)]
+
+    def _learn(self, name: str, value: bytes) -> None:
+        with self._learning:
+            for redactor in self._redactors.values():
+                redactor.learn({value: self.placeholders[name].encode()})
+
+
+def _source(source: str, writable: tuple[str, ...]) -> Source:
+    kind, _, where = source.partition(":")
+    if kind == "vault":
+        from fumehood.egress.secrets.vault import Vault
+
+        return Vault(where, writable)
+    if kind == "aws":
+        from fumehood.egress.secrets.aws import SecretsManager
+
+        return SecretsManager(where, writable)
+    return {"env": Variable, "file": File, "command": Command}[kind](where, writable)
+
+
+def _exchange(text: bytes, placeholder: bytes, value: bytes) -> bytes:
+    if placeholder in (credentials := _credentials(text)):
+        return text[:6] + b64encode(credentials.replace(placeholder, value))
+    return text.replace(placeholder, value)
+
+
+def _credentials(text: bytes) -> bytes:
+    """What a header's Basic authentication holds, if it has any."""
+    if text[:6].lower() != b"basic ":
+        return b""
+    encoded = text[6:].strip().rstrip(b"=")
+    try:
+        return b64decode(encoded + b"=" * (-len(encoded) % 4), validate=True)
+    except ValueError:
+        return b""

@@ -1,0 +1,129 @@
+"""The sources on this machine: a variable, a file and a command."""
+
+import os
+import select
+import shlex
+import shutil
+import signal
+import stat
+import subprocess
+import time
+from contextlib import suppress
+
+from fumehood.egress.secrets.source import LONGEST, PATIENCE_SECONDS, Reading, Source, Unreadable
+from fumehood.hostpaths import trace, within
+
+# Not the caller's PATH, which often begins with a project's .venv/bin or node_modules/.bin.
+_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/opt/homebrew/bin", "/run/current-system/sw/bin", "/snap/bin")
+_LOADS_CODE = ("LD_", "DYLD_", "PYTHON", "NODE_", "PERL5", "RUBY", "BASH_ENV", "CLASSPATH", "GIT_DIR")
+
+
+class Variable(Source):
+    def read(self) -> Reading:
+        self.variables = (self.where,)
+        if self.where not in os.environ:
+            raise Unreadable(f"the variable {self.where} is not set")
+        return Reading(os.fsencode(os.environ[self.where]))
+
+
+class File(Source):
+    def read(self) -> Reading:
+        self.files = (self.where,)
+        try:
+            real, links = trace(self.where)
+            if planted := _first_within(list(links), self.writable):
+                raise Unreadable(f"{planted} is a link that a workload could have made; name the real path")
+            with open(real, "rb", opener=_open_as_traced) as file:
+                if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                    raise Unreadable(f"{self.where} is not a regular file")
+                return Reading(file.read(LONGEST + 1))
+        except OSError as error:
+            raise Unreadable(f"cannot read {self.where}: {error.strerror}") from None
+
+    def version(self) -> object:
+        try:
+            found = os.stat(self.where)
+        except OSError:
+            return None
+        return found.st_dev, found.st_ino, found.st_size, found.st_ctime_ns
+
+
+def _open_as_traced(real: str, flags: int) -> int:
+    """Follow no link, since one could have been made after the path was judged, and wait for no pipe."""
+    *folders, name = real.split("/")[1:]
+    step = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+    here = os.open("/", step)
+    try:
+        for folder in folders:
+            here, above = os.open(folder, step, dir_fd=here), here
+            os.close(above)
+        return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=here)
+    finally:
+        os.close(here)
+
+
+class Command(Source):
+    """It runs on the host as the user, so nothing that a workload can write may decide what it does."""
+
+    def read(self) -> Reading:
+        path = ":".join(folder for folder in _PATH if not self._is_writable(folder))
+        argv = self._argv(path)
+        variables = {name: text for name, text in os.environ.items() if not name.startswith(_LOADS_CODE)}
+        try:
+            process = subprocess.Popen(
+                argv,
+                cwd="/",
+                env=variables | {"PATH": path, "PWD": "/"},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,  # It may quote the value.
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise Unreadable(f"cannot run {argv[0]}: {error.strerror}") from None
+        with process:
+            try:
+                return Reading(_output(process, argv[0]))
+            except subprocess.TimeoutExpired:
+                raise Unreadable(f"{argv[0]} did not finish in {PATIENCE_SECONDS:g} s") from None
+            finally:
+                if process.returncode is None:
+                    with suppress(OSError):
+                        os.killpg(process.pid, signal.SIGKILL)
+
+    def _argv(self, path: str) -> list[str]:
+        try:
+            name, *arguments = map(os.path.expanduser, shlex.split(self.where))
+        except ValueError:
+            raise Unreadable("the command is empty or has an open quotation") from None
+        if not (
+            program := name if name.startswith("/") else "/" not in name and shutil.which(name, path=path)
+        ):
+            raise Unreadable(f"{name} is not among the system's programs; give its absolute path")
+        for word in (program, *arguments):
+            if word.startswith("/") and self._is_writable(word):
+                raise Unreadable(f"the command would run on the host, and the sandbox can change {word}")
+        return [program, *arguments]
+
+    def _is_writable(self, path: str) -> bool:
+        real, links = trace(path)
+        return bool(_first_within([real, *links], self.writable))
+
+
+def _output(process: subprocess.Popen[bytes], program: str) -> bytes:
+    assert process.stdout
+    data, deadline, waiting = b"", time.monotonic() + PATIENCE_SECONDS, select.poll()
+    waiting.register(process.stdout, select.POLLIN)
+    while len(data) <= LONGEST:
+        if not waiting.poll(max(deadline - time.monotonic(), 0) * 1000):
+            raise subprocess.TimeoutExpired(program, PATIENCE_SECONDS)
+        if not (more := os.read(process.stdout.fileno(), LONGEST)):
+            if status := process.wait(max(deadline - time.monotonic(), 0)):
+                raise Unreadable(f"{program} ended with status {status}; run it yourself to see why")
+            break
+        data += more
+    return data
+
+
+def _first_within(paths: list[str], folders: tuple[str, ...]) -> str | None:
+    return next((path for path in paths if any(within(path, folder) for folder in folders)), None)
