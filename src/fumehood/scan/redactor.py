@@ -60,7 +60,10 @@ class Redactor:
         """Redact a whole string, apart from the stream."""
         data = whole.encode(errors="surrogatepass")
         clean = _scrub(self._shared[0], data, is_last=True)[0]
-        return whole if clean == data else clean.decode(errors="replace")
+        try:
+            return clean.decode(errors="surrogatepass")
+        except UnicodeError:  # A value that is not text itself has cut a character in two.
+            return clean.decode(errors="replace")
 
 
 def _scrub(table: dict[bytes, bytes], data: bytes, is_last: bool) -> tuple[bytes, bytes]:
