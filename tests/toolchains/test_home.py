@@ -9,6 +9,7 @@ from fumehood import PolicyError
 
 COMMIT = "git init -q; git commit -q --allow-empty -m one; git log -1 --format='%an <%ae>'"
 ADA = "[user]\nname = Ada\nemail = ada@example.com\n"
+ALWAYS = "core.checkstat=minimal\ngc.worktreepruneexpire=never\n"
 PIP = {"cache": ["~/.cache/pip"]}
 
 
@@ -30,7 +31,7 @@ def test_nothing_but_the_identity_and_preferences_is_carried(home, shell):
         [http]\nextraHeader = {secret}\n[core]\nhooksPath = {secret}\n[alias]\nx = a \\\nname = {secret}\n"""
     home.write(".gitconfig", text)
     assert home.host("git", "config", "--global", "--list").count(secret) == 7
-    assert shell("git config --global --list") == "user.name=Ada"
+    assert shell("git config --global --list") == ALWAYS + "user.name=Ada"
     assert secret not in shell("cat ~/.gitconfig*")
 
 
@@ -44,7 +45,8 @@ def test_nothing_but_the_identity_and_preferences_is_carried(home, shell):
 )
 def test_a_name_is_read_as_git_reads_it(home, shell, text):
     home.write(".gitconfig", text)
-    assert shell("git config --global --list") == home.host("git", "config", "--global", "--list").strip()
+    outside = home.host("git", "config", "--global", "--list").strip()
+    assert shell("git config --global --list") == ALWAYS + outside
 
 
 @pytest.mark.parametrize("condition", ["gitdir:~/../ws/", "gitdir:{workspace}/", "gitdir/i:WS/"])
@@ -67,13 +69,49 @@ def test_an_include_that_loops_or_blocks_does_no_harm(home, shell):
 
 
 def test_the_identity_follows_an_edit_and_obeys_a_denial(home, shell, sandbox):
-    assert shell("ls -A ~") == ""
+    assert shell("git config --global --list") == ALWAYS.strip()
     home.write(".gitconfig", ADA)
     assert shell("git config user.name") == "Ada"
     home.write(".gitconfig", "[user]\nname = Grace\n")
     assert shell("git config user.name") == "Grace"
-    assert shell("ls -A ~", files={"deny": ["~/.gitconfig"]}) == ""
+    assert shell("git config --global --list", files={"deny": ["~/.gitconfig"]}) == ALWAYS.strip()
     assert sandbox().run("git config user.name").stdout == ""
+
+
+@pytest.fixture
+def git(home, workspace):
+    """The host's git, in a repository that has a protected file in its one commit."""
+
+    def git(*words):
+        return home.host("git", "-C", workspace, "-c", "user.name=A", "-c", "user.email=a@b", *words)
+
+    (tracked := workspace / ".pre-commit-config.yaml").write_text("repos: []\n")
+    os.utime(tracked, (1e9, 1e9))  # Git compares the content of a file as new as the index.
+    git("init"), git("add", "-A"), git("commit", "-m", "one")
+    return git
+
+
+@pytest.mark.parametrize("access", ["write", "read"])
+def test_an_index_written_on_the_host_is_up_to_date(git, shell, access):
+    assert shell("git diff-index --name-only HEAD", files={"workspace": access}) == ""
+
+
+def test_a_reset_leaves_an_unchanged_protected_file_alone(git, shell):
+    assert shell("git reset --hard").startswith("HEAD is now at")
+
+
+def test_git_status_leaves_nothing_to_review(git, sandbox, workspace):
+    with sandbox(workspace=workspace, review=True) as box:
+        assert box.run("git diff-index --quiet HEAD && git status").ok
+    assert not box.review().changes
+
+
+def test_a_worktree_that_is_out_of_sight_is_not_pruned(git, shell, workspace, tmp_path):
+    git("worktree", "add", tmp_path / "feature")
+    for path in (workspace / ".git/worktrees/feature").iterdir():
+        os.utime(path, (1e9, 1e9))
+    assert shell("git gc -q 2>&1") == ""
+    assert git("-C", tmp_path / "feature", "branch", "--show-current") == "feature\n"
 
 
 @pytest.mark.promise("STATE-1")
@@ -81,7 +119,7 @@ def test_a_cache_lasts_for_its_workspace_alone(home, shell, sandbox, tmp_path):
     home.write(".cache/pip/of-the-host", "")
     shell("touch ~/.cache/pip/kept ~/.cache/lost", files=PIP)
     assert shell("cd ~/.cache; ls . pip/", files=PIP).split() == [".:", "pip", "pip/:", "kept"]
-    assert shell("ls -A ~") == ""
+    assert shell("ls -A ~") == ".gitconfig"
     (other := tmp_path / "other/ws").mkdir(parents=True)
     assert sandbox(workspace=other, files=PIP).run("ls ~/.cache/pip/ && echo end").stdout == "end\n"
     (kept,) = (home / ".cache/fumehood").glob("*/*/kept")

@@ -24,6 +24,8 @@ _CARRIED = {
     "diff": "algorithm",
     "color": "ui",
 }
+ALWAYS = "[core]\n\tcheckStat = minimal\n[gc]\n\tworktreePruneExpire = never\n"
+"""Owners and inodes may differ from those in the host's index, and a worktree out of sight is not gone."""
 _ESCAPES = {"n": "\n", "t": "\t", "b": "\b", "\n": ""}
 _MOST_FILES, _MOST_BYTES = 64, 1 << 18
 
@@ -54,8 +56,7 @@ def git_files(workspace: str, allowed: Callable[[str], bool]) -> dict[str, str]:
                     files[name := f".gitconfig-{len(files) + 1}"] = text
                     yield f"[includeIf {_quoted(when)}]\n\tpath = {name}\n"
 
-    if text := "".join(line for source in sources for line in carry(source)):
-        files[".gitconfig"] = text
+    files[".gitconfig"] = ALWAYS + "".join(line for source in sources for line in carry(source))
     return files
 
 

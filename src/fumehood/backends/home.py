@@ -1,12 +1,13 @@
-"""What a sandbox's private HOME starts with: git's identity, and links to the caches that last."""
+"""What a sandbox's private HOME starts with: git's settings, and links to the caches that last."""
 
 import os
 
-from fumehood.backends.gitconfig import git_files
+from fumehood.backends.gitconfig import ALWAYS, git_files
+from fumehood.backends.local.system import HOME
 from fumehood.errors import PolicyError
 from fumehood.hostpaths import trace, within
 from fumehood.policy import Files
-from fumehood.policy.paths import denying
+from fumehood.policy.paths import absolute, denying
 from fumehood.state import make_private, state_path
 
 Entry = tuple[str, str, str]
@@ -22,15 +23,21 @@ def furnish(files: Files, workspace: str | None) -> tuple[tuple[Entry, ...], tup
                 "pass workspace=, or remove the key"
             )
         return (), ()
-    entries: list[Entry] = []
+    texts = {".gitconfig": ALWAYS}
     if files.workspace == "write" or files.write:  # Otherwise there is nowhere to commit.
         texts = git_files(workspace, lambda path: not _denied(files, path, workspace))
-        entries += ((name, "file", text) for name, text in texts.items())
+    entries = [(name, "file", text) for name, text in texts.items() if not _is_the_hosts(files, workspace)]
     # An entry within another is part of that one. Its link would lie where the workload could replace it.
     outermost = [a for a in files.cache if not any(a != b and within(a, b) for b in files.cache)]
     caches = {entry[2:]: _cache_folder(files, entry, workspace) for entry in outermost}
     entries += ((name, "link", folder) for name, folder in caches.items())
     return tuple(entries), tuple(caches.values())
+
+
+def _is_the_hosts(files: Files, workspace: str) -> bool:
+    """Whether a grant of the same name takes the private HOME's place. Nothing may be left in that."""
+    granted = (workspace, *files.read, *files.write) if os.path.isdir(HOME) else ()
+    return any(os.path.realpath(absolute(entry, workspace)) == HOME for entry in granted)
 
 
 def _denied(files: Files, path: str, workspace: str) -> str | None:
