@@ -114,6 +114,37 @@ def test_a_survey_is_not_reused_where_its_folders_are_hostile(home, sandbox, wor
     assert seen == {None: "shown\n", workspace: ""}
 
 
+@pytest.mark.parametrize("by", ["PATH", "VIRTUAL_ENV"])
+@pytest.mark.parametrize(("is_project", "has_programs"), [(False, False), (True, False), (True, True)])
+def test_a_link_left_by_an_earlier_run_shows_nothing(home, leaks, monkeypatch, by, is_project, has_programs):
+    home.plant("other/lib/key", "other/bin/notes")
+    if has_programs:
+        home.script("other/bin/tool", "")
+    home.write("project/pyproject.toml" if is_project else "project/notes", "")
+    home.link("project/api/.venv", home / "other")
+    monkeypatch.setenv(by, str(home / "project/api/.venv") + "/bin:/usr/bin:/bin" * (by == "PATH"))
+    assert leaks() == []
+
+
+def test_a_projects_links_count_only_within_it(home, shell, leaks):
+    home.write("project/package.json", "{}")
+    home.script("project/node_modules/own/cli", "echo own")
+    home.link("project/node_modules/.bin/own", "../own/cli")
+    home.link("project/node_modules/.bin/planted", home.script("other/bin/tool", ""))
+    home.plant("other/lib/key")
+    home.on_path("project/node_modules/.bin")
+    assert shell("own") == "own"
+    assert leaks() == []
+
+
+def test_a_link_in_a_home_that_git_keeps_still_counts(home, shell):
+    home.write(".git/HEAD", "")
+    home.script("../dotfiles/bin/tool", "echo ran")
+    home.link("bin", "../dotfiles/bin")
+    home.on_path("bin")
+    assert shell("tool") == "ran"
+
+
 def test_a_part_that_became_a_link_since_the_survey_shows_nothing(home, sandbox):
     home.script("tool/bin/tool", "")
     home.write("tool/lib/id_rsa", "public")

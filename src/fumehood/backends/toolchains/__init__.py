@@ -70,9 +70,9 @@ def _look(hostile: tuple[str, ...], host: dict[str, str]) -> tuple[set[str], _Fo
 
     for name, default, program, parts in HOMES:
         named = host.get(name) or default.format(home=home, data=data)
-        if named.startswith("/") and os.path.isdir(named) and (not program or _which(program, path)):
+        if named.startswith("/") and os.path.isdir(named) and (not program or which(program, path)):
             variables[name] = named
-            if (real := survey.resolve(named)) and (not program or _which(program, folders)):
+            if (real := survey.follow(named)) and (not program or which(program, folders)):
                 survey.parts(named, real, parts)
     own = os.path.dirname(sys.executable or "")
     for folder in folders:
@@ -81,7 +81,7 @@ def _look(hostile: tuple[str, ...], host: dict[str, str]) -> tuple[set[str], _Fo
     for name in PREFIX_VARIABLES:
         if (named := host.get(name, "")).startswith("/") and os.path.isdir(f"{named}/bin"):
             variables[name] = named
-            if real := survey.resolve(named):
+            if survey.program_folder(f"{named}/bin") and (real := survey.resolve(named)):
                 survey.installation(named, real)
     if any(within(folder, f"{home}/.local/bin") for folder in path):
         variables |= _user_packages(survey, f"{home}/.local")
@@ -91,27 +91,27 @@ def _look(hostile: tuple[str, ...], host: dict[str, str]) -> tuple[set[str], _Fo
 
 def _user_packages(survey: Survey, base: str) -> dict[str, str]:
     """What `pip install --user` left, which Python looks for under HOME unless it is told."""
-    pythons = [f"lib/{name}" for name in _names(f"{base}/lib") if name.startswith("python3")]
+    pythons = [f"lib/{name}" for name in names_in(f"{base}/lib") if name.startswith("python3")]
     if real := survey.resolve(base):
         survey.parts(base, real, " ".join(pythons))
     return {"PYTHONUSERBASE": base} if pythons else {}
 
 
 def _settings(survey: Survey, folders: list[str]) -> None:
-    names = _names("/etc")
+    names = names_in("/etc")
     for program, start, parts in SETTINGS:
-        if found := _which(program, folders):
+        if found := which(program, folders):
             survey.program(found)  # The system's own link may lead to /opt.
             for folder in (f"/etc/{name}" for name in names if name.startswith(start)):
                 if survey.resolve(folder) == folder:
                     survey.parts(folder, folder, parts)
 
 
-def _which(program: str, folders: list[str]) -> str | None:
+def which(program: str, folders: list[str]) -> str | None:
     return next((path for folder in folders if os.access(path := f"{folder}/{program}", os.X_OK)), None)
 
 
-def _names(folder: str) -> list[str]:
+def names_in(folder: str) -> list[str]:
     try:
         return os.listdir(folder)
     except OSError:

@@ -11,6 +11,7 @@ COMMON = "bin sbin lib lib64 libexec include share"
 CONDA = f"""{COMMON} condabin compiler_compat etc/fonts go plugins ssl/cacert.pem ssl/openssl.cnf targets
     x86_64-conda-linux-gnu aarch64-conda-linux-gnu"""
 PROJECT = ""
+PROJECT_MARKS = (".git", ".hg", ".env", "package.json", "pyproject.toml", "Gemfile", "Cargo.toml", "go.mod")
 
 LAYOUTS = (
     # The names that mark a layout, and its parts. The first match counts. "x/*" is a store of installations.
@@ -20,7 +21,7 @@ LAYOUTS = (
     ("release lib", f"{COMMON} release jmods jre conf/security conf/logging.properties"),  # A JDK.
     ("boot conf", "bin boot lib conf/logging"),  # Maven.
     ("VERSION pkg src api", "bin lib pkg src VERSION go.env"),  # Go.
-    *((mark, PROJECT) for mark in (".git", ".hg", ".env", "package.json", "pyproject.toml", "Gemfile")),
+    *((mark, PROJECT) for mark in PROJECT_MARKS),
     ("envs", f"{COMMON} envs/*"),  # A Python with pyenv-virtualenv's environments.
     ("", COMMON),
 )

@@ -1,15 +1,16 @@
 """Follow PATH to the installations behind it, and collect the parts of them that `layouts` allows.
 
 Nothing in a hostile folder is read, and no link in one is followed. Any other folder may have been a
-workspace once, so there a link counts only if it leads to a program, and a part only if it is really there.
+workspace once, so there a link counts only if it leads to a program and not out of a project, and a part only
+if it is really there.
 """
 
 from __future__ import annotations
 
 import os
 
-from fumehood.backends.toolchains.layouts import HARMLESS, LAYOUTS, PROGRAM_FOLDERS
-from fumehood.hostpaths import trace
+from fumehood.backends.toolchains.layouts import HARMLESS, LAYOUTS, PROGRAM_FOLDERS, PROJECT_MARKS
+from fumehood.hostpaths import trace, within
 
 SYSTEM = ("/usr/", "/bin/", "/sbin/", "/lib/", "/lib64/", "/nix/store/", "/etc/alternatives/")
 _NEVER = ("/proc/", "/sys/", "/dev/", *(f"/mnt/{drive}/" for drive in "cd"))  # WSL's drives are slow to list.
@@ -49,8 +50,25 @@ class Survey:
             return None
         return None if any(map(self.is_hostile, (real, *links))) or (real + "/").startswith(_NEVER) else real
 
+    def follow(self, named: str) -> str | None:
+        """As `resolve`, but not by a link out of a project, which an earlier run there could have left."""
+        if not (real := self.resolve(named)):
+            return None
+        for folder in self._trace(named)[1]:
+            while not within(real, folder := os.path.dirname(folder)) and not self._is_private(folder):
+                if any(os.access(f"{folder}/{mark}", os.F_OK) for mark in PROJECT_MARKS):
+                    return None
+        return real
+
+    def program_folder(self, named: str) -> str | None:
+        """As `follow`, and by a link only if there is a program to find."""
+        real = self.follow(named)
+        if real and self._trace(named)[1] and not self._is_shown(real):
+            return real if any(_is_program(os.path.realpath(entry)) for entry in _entries(real)) else None
+        return real
+
     def path_folder(self, named: str) -> None:
-        real = self.resolve(named)
+        real = self.program_folder(named)
         if not real or (real.startswith(SYSTEM) and not real.startswith("/usr/local/")):
             self._note_way(named)  # The system's own folders are too large to search at every start.
             return
@@ -72,11 +90,13 @@ class Survey:
                 if entry.is_symlink() and not (self._is_shown(real) and "/" not in os.readlink(entry)):
                     self.program(f"{named}/{entry.name}")
 
-    def program(self, named: str, called: tuple[str, ...] = ("",)) -> None:
+    def program(self, named: str, called: tuple[str, ...] = ()) -> None:
+        """A link may lead out of a project only to a program whose name starts as one in `called`."""
         if not (real := self.resolve(named)):
             return
         folder, _, name = real.rpartition("/")
-        if not self._is_shown(real) and name.startswith(called) and _is_program(real):
+        is_new = not self._is_shown(real)
+        if is_new and (name.startswith(called) if called else self.follow(named)) and _is_program(real):
             packages, found, _ = real.partition("/node_modules/")
             if found:
                 self._show(packages + "/node_modules")
