@@ -9,6 +9,7 @@ import pytest
 from parts import need
 
 from fumehood import Native
+from fumehood.backends.landlock.backend import Landlock
 
 QUIET = {
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
@@ -92,18 +93,27 @@ def home(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def shell(sandbox, workspace):
+def kind():
+    """The back end behind `shell`."""
+    return "native"
+
+
+@pytest.fixture
+def shell(sandbox, workspace, kind):
     """Run a script that must succeed in a new sandbox over the workspace, and return what it printed."""
-    backend = Native(spares=0)
+    backend = Native(spares=0) if kind == "native" else Landlock()
+    waiver = {} if kind == "native" else {"accept_unenforced": ["PRIV-3"]}
 
     def shell(script, **sections):
-        with sandbox(workspace=workspace, backend=backend, env={"set": QUIET}, **sections) as box:
+        sections = {"env": {"set": QUIET}} | waiver | sections
+        with sandbox(workspace=workspace, backend=backend, **sections) as box:
             result = box.run(f"set -e\n{script}")
         assert result.ok, result.stdout + result.stderr
         return result.stdout.strip()
 
     yield shell
-    backend.close()
+    if kind == "native":
+        backend.close()
 
 
 @pytest.fixture

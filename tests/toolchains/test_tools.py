@@ -5,6 +5,13 @@ import sys
 import pytest
 from parts import eventually, need_program
 
+pytestmark = pytest.mark.filterwarnings("ignore::fumehood.errors.FumehoodWarning")
+
+
+@pytest.fixture(params=["native", "landlock"])
+def kind(request):
+    return request.param
+
 
 def write(workspace, files):
     for name, text in files.items():
@@ -16,6 +23,22 @@ def test_pip_installs_into_a_new_environment(shell, wheel):
     script = f"""{sys.executable} -m venv --without-pip env
         {sys.executable} -m pip --python env/bin/python install -q {wheel.name}; env/bin/greet"""
     assert shell(script) == "hello"
+
+
+def test_a_new_environment_gets_its_own_pip(shell, wheel):
+    script = f"{sys.executable} -m venv env; env/bin/pip install -q {wheel.name}; env/bin/greet"
+    assert shell(script) == "hello"
+
+
+def test_an_interactive_shell_and_the_systems_python_start_quietly(shell):
+    said = shell("bash -ic 'echo ran' 2>&1; ! test -x /usr/bin/python3 || /usr/bin/python3 -c '' 2>&1")
+    assert said.endswith("ran") and "denied" not in said
+
+
+def test_git_commits(shell):
+    need_program("git")
+    commit = "git -c user.name=A -c user.email=a@example.org commit -qm one"
+    assert shell(f"git init -q; touch a; git add -A; {commit}; git ls-tree --name-only HEAD") == "a"
 
 
 def test_uv_installs_into_a_new_environment(shell, wheel, uv):
@@ -67,9 +90,23 @@ def test_java_compiles_and_finds_its_security_settings(shell, workspace):
     assert shell("javac Main.java; java Main") == "Default"
 
 
-def test_maven_starts_without_the_settings_that_hold_its_passwords(shell):
+@pytest.mark.parametrize("variables", [{}, {"JAVA_TOOL_OPTIONS": "-Dmine=1"}])
+def test_java_has_a_home_and_temporary_files(shell, workspace, variables):
+    need_program("javac")
+    main = """class Main { public static void main(String[] arguments) throws Exception {
+        java.io.File.createTempFile("new", "");
+        System.out.println(System.getProperty("user.home") + " " + System.getProperty("mine")); } }"""
+    write(workspace, {"Main.java": main})
+    seen, mine, home = shell("java Main.java; echo ~", env={"set": variables}).split()
+    assert (seen, mine) == (home, "1" if variables else "null")
+
+
+def test_maven_works_without_the_settings_that_hold_its_passwords(shell, workspace):
     need_program("mvn")
-    assert "Apache Maven" in shell("test ! -e /etc/maven/settings.xml; mvn --offline --version")
+    names = "<groupId>a</groupId><artifactId>b</artifactId><version>1</version>"
+    write(workspace, {"pom.xml": f"<project><modelVersion>4.0.0</modelVersion>{names}</project>"})
+    said = shell("cat /etc/maven/settings.xml || mvn --batch-mode --offline validate; test -d ~/.m2")
+    assert "BUILD SUCCESS" in said and "WARN" not in said
 
 
 PROCESSES = """
@@ -100,16 +137,20 @@ async def serve(reader, writer):
     writer.close()
 
 async def main():
-    async with await asyncio.start_server(serve, "127.0.0.1", 8000):
-        reader, _ = await asyncio.open_connection("localhost", 8000)
+    async with await asyncio.{listen}:
+        reader, _ = await asyncio.{dial}
         print(await asyncio.to_thread(int, await reader.read()))
 
 asyncio.run(main())
 """
 
 
-def test_asyncio(shell, workspace):
-    write(workspace, {"job.py": ASYNCIO})
+def test_asyncio(shell, workspace, kind):
+    listen, dial = {
+        "native": ("start_server(serve, '127.0.0.1', 8000)", "open_connection('localhost', 8000)"),
+        "landlock": ("start_unix_server(serve, 'socket')", "open_unix_connection('socket')"),
+    }[kind]
+    write(workspace, {"job.py": ASYNCIO.format(listen=listen, dial=dial)})
     assert shell("python job.py") == "42"
 
 

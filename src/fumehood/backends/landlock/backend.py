@@ -4,7 +4,7 @@ import os
 import signal
 from typing import Any
 
-from fumehood.backends.landlock import rules
+from fumehood.backends.landlock import rules, tools
 from fumehood.backends.landlock.keeping import keeping
 from fumehood.backends.local.forked import Forked
 from fumehood.backends.local.forkserver import ForkServer
@@ -21,8 +21,6 @@ _NO_LANDLOCK = (
     "the kernel has no Landlock, or only its first version. Use Linux 5.19 or later, with landlock in the "
     "lsm= boot parameter; in a container, the seccomp profile must allow it, as Docker's default does."
 )
-_NO_SYSTEM_SETTINGS = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
-"""Git gives up at a file that is there and cannot be read."""
 
 
 class Landlock:
@@ -88,7 +86,7 @@ def _orders(
     server: _Server, plan: Plan, scratch: str, abi: int, identity: tuple[int, int] | None
 ) -> dict[str, Any]:
     home, temporary = f"{scratch}/home", f"{scratch}/tmp"
-    environment = {"TMPDIR": temporary, **_NO_SYSTEM_SETTINGS, **dict(plan.environment)}
+    environment, entries = tools.steer(plan, {"TMPDIR": temporary, **dict(plan.environment)}, scratch)
     if environment["HOME"] == HOME:
         environment["HOME"] = home
     rlimits, filters, cpus = fallbacks(
@@ -101,7 +99,7 @@ def _orders(
     return {
         "workspace": plan.workspace if plan.is_shared else home,
         "environment": environment,
-        "home": (home, plan.home),
+        "home": (home, [*plan.home, *entries]),
         "scratch": scratch,
         "writable": [home, temporary, *rules.writable_folders(plan)],
         "access": [

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from functools import cache
 
+from fumehood.backends.landlock.tools import settings
 from fumehood.backends.local.system import Impossible, System
 from fumehood.backends.plan import Plan
 from fumehood.hostpaths import within
@@ -20,7 +21,7 @@ _NEVER_IMPLIED = ("/proc", "/dev", "/sys", "/run", "/tmp", "/var/tmp")
 def rules(system: System, plan: Plan, user: int | None) -> list[Rule]:
     """A rule for a folder has a path that ends in a slash."""
     wanted = {path: access.READ for path, (kind, _) in system.items.items() if kind == "system"}
-    wanted |= dict.fromkeys(_FACTS.split(), access.READ)
+    wanted |= dict.fromkeys([*_FACTS.split(), *settings()], access.READ)
     devices = ["/dev/ptmx", *(path for path, (kind, _) in system.items.items() if kind == "device")]
     wanted |= dict.fromkeys(devices, access.READ_AND_WRITE_FILES)
     wanted = {os.path.realpath(path): rights for path, rights in wanted.items() if os.path.exists(path)}
