@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import socket
 import subprocess
 import tomllib
 
@@ -59,7 +60,7 @@ def on_the_host(line, folder):
         'gcc -fdiagnostics-color=always -E -x c - <<< "#include \\"$F\\""',
         'git config --file "$F" --list',
         'java -jar "$F"',
-        'cargo build --manifest-path "$F"',
+        pytest.param('cargo build --manifest-path "$F"', marks=pytest.mark.once),
     ],
 )
 def test_a_file_that_is_not_granted(sandbox, workspace, outside, line):
@@ -141,6 +142,41 @@ def test_git_cannot_write_its_config(sandbox, workspace, line):
     assert remedy(result) == {"unprotect": [".git/config"]}
     assert "git could not record" in result.hints[0]
     assert sandbox(workspace=workspace, files=remedy(result)).run(f"git {line}").hints == []
+
+
+@pytest.mark.parametrize("name", [".pre-commit-config.yaml", ".vscode/tasks.json"])
+@pytest.mark.parametrize("line", ["checkout HEAD~", "checkout HEAD~2", "reset --hard HEAD~"])
+def test_git_cannot_replace_a_protected_file(sandbox, workspace, name, line):
+    need_program("git")
+    change = f"echo a >> {name}; git add -A; {GIT} commit -m next"
+    on_the_host(
+        f"git init; mkdir .vscode sub; {GIT} commit --allow-empty -m one; {change}; {change}", workspace
+    )
+    result = sandbox(workspace=workspace).run(f"git {line}", cwd="sub")
+    assert name.startswith(*remedy(result)["unprotect"]) and "git left a file as it was" in result.hints[0]
+
+
+@pytest.mark.parametrize("line", ["diff", "stash", "commit -am two"])
+def test_git_cannot_read_a_tracked_file_that_is_denied(sandbox, workspace, line):
+    need_program("git")
+    on_the_host(f"git init; echo a > .env; git add -A; {GIT} commit -m one", workspace)
+    (hint,) = sandbox(workspace=workspace, files={"deny": [".env"]}).run(f"{GIT} {line}").hints
+    assert hint.startswith(".env is hidden") and "git rm --cached" in hint and "history" in hint
+
+
+@pytest.mark.parametrize("in_home", [False, True])
+@pytest.mark.parametrize(
+    "line", ["mkdir -p ../new/a", "git worktree add --detach ../new", "git clone . ../new"]
+)
+def test_a_folder_beside_the_workspace(sandbox, home, outside, line, in_home):
+    need_program("git")
+    (project := (home if in_home else outside) / "project").mkdir()
+    on_the_host(f"git init; {GIT} commit --allow-empty -m one", project)
+    with sandbox(workspace=project) as box:
+        files = remedy(box.run(line))
+        assert not in_home or box.run("mkdir ../bin ../.hidden ../id_rsa '../a b'").hints == []
+    assert files == {"write": [str(home / "new" if in_home else outside)]}
+    assert sandbox(workspace=project, files=files).run(line).ok
 
 
 def test_a_subfolder_of_a_repository(sandbox, workspace):
@@ -245,3 +281,30 @@ def test_on_a_back_end_without_mounts(sandbox, canary, outside, home):
     assert remedy(box.run(f"echo > '{outside}/Cargo.toml'")) == {"write": [f"{outside}/Cargo.toml"]}
     assert remedy(box.run("cat ~/notes")) == {"read": [f"{home}/notes"]}
     assert box.run(f"touch a $TMPDIR/a; ./a; $TMPDIR/a; cat {canary}2").hints == []
+
+
+@pytest.mark.filterwarnings("ignore::fumehood.errors.FumehoodWarning")
+@pytest.mark.parametrize("line", ["echo x > /tmp/{}", "mkdir -p /tmp/{}/a", "touch /tmp/{}"])
+def test_tmp_on_a_back_end_without_mounts(sandbox, marker, line):
+    result = sandbox(backend="landlock", accept_unenforced=["PRIV-3"]).run(line.format(marker))
+    assert remedy(result) == {"write": ["/tmp"]} and "$TMPDIR" in result.hints[0]
+
+
+@pytest.mark.filterwarnings("ignore::fumehood.errors.FumehoodWarning")
+@pytest.mark.parametrize(
+    "line",
+    [
+        "python3 -m http.server --bind 127.0.0.1 0",
+        "python3 -c \"import urllib.request as web; web.urlopen('http://127.0.0.1:$PORT')\"",
+        "node -e \"net.createServer().listen(0, '127.0.0.1')\"",
+        "node -e \"net.connect($PORT, '127.0.0.1')\"",
+        "bash -c ': < /dev/tcp/127.0.0.1/$PORT'",
+        "curl -sS http://127.0.0.1:$PORT",
+    ],
+)
+def test_loopback_on_a_back_end_without_one(sandbox, line):
+    need_program(line.split()[0])
+    box = sandbox(backend="landlock", accept_unenforced=["PRIV-3"])
+    with socket.create_server(("127.0.0.1", 0)) as ours:
+        (hint,) = box.run(line, env={"PORT": str(ours.getsockname()[1])}).hints
+    assert "no loopback" in hint

@@ -198,12 +198,13 @@ class Execution:
         return (self._last_words + unread)[-_COMPLAINT:] + b"\n" + error.encode(errors="replace")
 
     def _advise(self, complaint: bytes, failed: bool) -> None:
-        """Git carries on after a failure to write its config, so that is looked for in a success too."""
-        if failed or b"config" in complaint:
+        """Git carries on if it cannot write its config or replace a file, so a success is read too."""
+        if failed or b"config" in complaint or b"unable to unlink" in complaint:
             from fumehood.sandbox.hints import hints
 
-            cwd = os.path.join(self.core.workspace, self._request.get("cwd", ""))
-            self.hints = hints(self.core.policy, self.core.plan, os.fsdecode(complaint), cwd, failed)
+            core = self.core
+            cwd = os.path.join(core.workspace, self._request.get("cwd", ""))
+            self.hints = hints(core.policy, core.plan, os.fsdecode(complaint), cwd, failed, core.home)
 
     def _symptom(self, exit_code: int, complaint: bytes) -> str | None:
         if exit_code == 128 + signal.SIGXFSZ:

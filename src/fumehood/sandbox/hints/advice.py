@@ -1,6 +1,7 @@
 """Hold a complaint against the plan and the host, and word the remedy.
 
-A hint repeats nothing on the workload's word alone: each path in one is in the plan or on the host.
+A hint repeats nothing on the workload's word alone: each path in one is in the plan or on the host,
+but for the plain name of a new folder beside the workspace.
 """
 
 import os
@@ -9,6 +10,7 @@ import shlex
 from functools import lru_cache
 from stat import S_ISREG
 
+from fumehood.backends.landlock.rules import scratch_base
 from fumehood.backends.local.system import System
 from fumehood.backends.plan import HOME, Plan
 from fumehood.hostpaths import within
@@ -20,11 +22,14 @@ from fumehood.sandbox.hints.host import Found, Host
 
 _SCRATCH = re.compile(r"/fumehood-[0-9a-f]{12}/(home|tmp)(?=/|$)")
 """Where a back end without mounts keeps a sandbox's private folders on the host."""
+_PLAIN_NAME = re.compile(r"(?!bin$)\w[\w.-]{0,63}", re.ASCII)
+"""A login shell puts a new ~/bin on PATH."""
 
 
 class Adviser:
-    def __init__(self, policy: Policy, plan: Plan, cwd: str) -> None:
-        self._policy, self._plan, self._cwd = policy, plan, cwd
+    def __init__(self, policy: Policy, plan: Plan, cwd: str, bare: bool) -> None:
+        """A `bare` sandbox has no namespaces."""
+        self._policy, self._plan, self._cwd, self._bare = policy, plan, cwd, bare
         self._host = Host(plan.workspace)
         self._system = _system_paths(plan.toolchains)
 
@@ -48,7 +53,26 @@ class Adviser:
             return self._on_hidden(hidden)
         if complaint.trouble != "missing" and (hint := self._on_pinned(complaint, named, real)):
             return hint
-        return self._on_access(complaint, named, found) if found and complaint.trouble != "busy" else None
+        if complaint.trouble == "busy":
+            return None
+        if not found and complaint.writing and complaint.trouble != "missing":
+            named, found = self._first_missing(named)  # It was making the folders on the way.
+        if not found:
+            return None
+        return self._on_access(complaint, named, found) or self._on_new(complaint, found)
+
+    def on_git_file(self, name: str) -> str | None:
+        """Git names it from the top of the repository, wherever the command stood."""
+        for top in (self._plan.workspace, self._cwd):
+            path = os.path.normpath(os.path.join(top, name))
+            if (hidden := _holder(self._plan.hidden, path)) and (denial := self._on_hidden(hidden)):
+                return (
+                    f"{denial}. Git needs to read it: list it in .gitignore and, if it is tracked, run "
+                    "git rm --cached on it outside the sandbox. What was committed stays readable in history"
+                )
+            if hint := self._on_pinned(Complaint("read-only", name, writing=True), path, path):
+                return f"git left a file as it was: {hint}"
+        return None
 
     def on_git_config(self, name: str) -> str | None:
         """Git names it from the top of the repository, wherever the command stood."""
@@ -125,6 +149,28 @@ class Adviser:
             return None
         cause = "is read-only in the sandbox" if visible else "is on the host, but not granted"
         return f"{_word(path)} {cause}; {_grant('write' if writing else 'read', path)}"
+
+    def _first_missing(self, path: str) -> tuple[str, Found | None]:
+        for _ in range(8):
+            if found := self._host.find(path := os.path.dirname(path)):
+                return path, None if found.mode else found
+        return path, None
+
+    def _on_new(self, complaint: Complaint, found: Found) -> str | None:
+        """For something new in a folder that is too wide to suggest as any other, such as /tmp or a home."""
+        path, (folder, name) = found.real, os.path.split(found.real)
+        if found.mode or complaint.trouble == "missing" or self._granted(path, writable=True):
+            return None
+        if self._bare and folder == "/tmp":
+            cause = "this back end has no private /tmp; use $TMPDIR"
+            shared = f", or, to share all that is in the host's, {_grant('write', folder)}"
+            return cause + shared * (scratch_base() != folder)
+        is_beside = self._plan.is_shared and folder == os.path.dirname(self._plan.workspace)
+        if not (complaint.folder and is_beside and _PLAIN_NAME.fullmatch(name)) or self._on_hidden(path):
+            return None
+        if self._host.is_sensitive(path) or self._is_a_setting(path) or not os.access(folder, os.W_OK):
+            return None
+        return f"{path} is outside the workspace; to have that folder made, {_grant('write', path)}"
 
     def _on_twin(self, name: str) -> str | None:
         twin = os.path.join(self._host.home, name)

@@ -30,6 +30,15 @@ _PROGRAM = re.compile(
 )
 _SUBPROCESS = re.compile(r"FileNotFoundError: .* '([\w.+-]+)'$")
 _GIT_CONFIG = re.compile(r"could not (?:write|lock) config file (.+): (?:Device or|Resource|Read-only|Perm)")
+_GIT_FILE = re.compile(
+    r"unable to unlink (?:old )?'(.+)': (?:Device or|Resource|Read-only)|error: open\(\"(.+)\"\): Permission"
+)
+_FOLDER = re.compile(r"\b(mkdir|create (leading )?director(y|ies)|work tree dir)\b")
+_NO_SOCKET = re.compile(
+    r"(?:\bsocket|SocketException): [Pp]ermission denied|\b(?:listen|connect) EACCES:? (?:permission|[\d:])"
+    r"|socket\.__init__\(.*\n(?:[ ~^]*\n)?PermissionError|could not bind on any address"
+    r"|Failed to connect to \S+ port|Couldn't connect to server|urlopen error \[Errno 13\]"
+)
 _NO_NETWORK = re.compile(
     r"Network is unreachable|failure in name resolution|Name or service not known|Could(?: not|n't) resolve"
     r" host|\b(?:ENETUNREACH|ENOTFOUND|EAI_AGAIN|UnknownHostException)\b|failed to lookup address"
@@ -41,6 +50,8 @@ class Complaint(NamedTuple):
     name: str
     writing: bool = False
     """Whether it is known to have tried a change."""
+    folder: bool = False
+    """Whether that was to make a folder."""
 
 
 def plain(text: str) -> str:
@@ -62,12 +73,22 @@ def complaints(text: str) -> Iterator[Complaint]:
                     names, said = _names(line, found.start()), line
                 prose = re.sub(r"\S*/\S*", "", _QUOTED.sub("", said))
                 writing = trouble in ("read-only", "busy") or bool(_WRITING.search(prose))
-                yield from (Complaint(trouble, name, writing) for name in names if name and "\0" not in name)
+                folder = bool(_FOLDER.search(prose))
+                yield from (Complaint(trouble, n, writing, folder) for n in names if n and "\0" not in n)
                 break
 
 
 def unwritten_git_configs(text: str) -> list[str]:
     return _GIT_CONFIG.findall(text)
+
+
+def stuck_git_files(text: str) -> list[str]:
+    """Those that git could not replace, remove or read."""
+    return [old or unread for old, unread in _GIT_FILE.findall(text) if "\0" not in old + unread]
+
+
+def lacks_a_socket(text: str) -> bool:
+    return bool(_NO_SOCKET.search(text.replace("\r", "")))
 
 
 def lacks_a_repository(text: str) -> bool:

@@ -66,9 +66,9 @@ class Host:
         found = self.find(path)
         if not found or not (S_ISREG(found.mode) or S_ISDIR(found.mode)):
             return False
-        return not any(map(self._is_sensitive, {os.path.normpath(path), found.real}))
+        return not any(map(self.is_sensitive, {os.path.normpath(path), found.real}))
 
-    def _is_sensitive(self, path: str) -> bool:
+    def is_sensitive(self, path: str) -> bool:
         if path in _SHARED or os.path.dirname(path) == "/home" or looks_secret(os.path.basename(path)):
             return True
         if any(store[1:] + "/" in path + "/" for store in CREDENTIAL_STORES):  # In anybody's home.
