@@ -8,8 +8,11 @@ from pathlib import Path
 
 import pytest
 from jsonschema import Draft4Validator
+from parts import need_program
 
 from fumehood import Policy
+from fumehood.backends.choice import resolve
+from fumehood.cli.init import main
 
 POLICY, SCHEMA = Path("fumehood.toml"), Path("fumehood.schema.json")
 RUN = "fumehood run --policy fumehood.toml --"
@@ -93,6 +96,59 @@ def test_odd_names_stay_names(shell, init, count):
     assert (
         shell(f"{RUN} bash -c 'cat -- * .env* 2> /dev/null' | grep -x -e plain -e secret").stdout == "plain\n"
     )
+
+
+COMMIT = "git -c user.name=A -c user.email=a@example.org commit -qam change"
+
+
+def test_a_tracked_secret_is_a_comment_and_git_works(shell, init):
+    need_program("git")
+    plant(".env", "notes")
+    shell(f"git init; git add -A; {COMMIT}; git config core.fsmonitor 'touch ran; false'", check=True)
+    plant(*(f"{number}/.env" for number in range(13)))
+    assert "NOT hidden:     .env (git tracks them" in shell("fumehood init").stdout
+    assert init("--force")["tracked"] == [".env"] and not Path("ran").exists()
+    assert re.search(r'# Git tracks these.*\n.*\n#   ".env",', POLICY.read_text())
+    done = shell(f"echo more >> notes; {RUN} git diff && {RUN} {COMMIT} && ! {RUN} cat 0/.env")
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "git init; git add -N .",
+        "git init; git add .; git update-index --index-version 4",
+        "git init; git add .; git update-index --split-index",
+        "git init --object-format=sha256; git add .",
+        "git init --separate-git-dir ../apart; git add .",
+        "git init ..; git add .",
+        "cd api; git init; git add .",
+    ],
+)
+def test_each_kind_of_index_is_read(shell, init, line):
+    need_program("git")
+    plant("api/.a/" + "long" * 50, "api/.env", "api/z.key")
+    shell(line, check=True)
+    plant("api/.env.local")
+    report = init()
+    assert (report["tracked"], report["deny"]) == (["api/.env", "api/z.key"], ["api/.env.local"])
+
+
+@pytest.mark.parametrize("index", [b"", b"DIRC\0\0\0\4" + b"\xff" * 999, b"DIRC\0\0\0\2\xff" + bytes(999)])
+def test_a_broken_index_tracks_nothing(init, index):
+    plant(".env", ".git/HEAD")
+    Path(".git/index").write_bytes(index)
+    assert init()["deny"] == [".env"]
+
+
+def test_where_auto_means_landlock_the_policy_starts(shell, monkeypatch, capsys):
+    plant(".env")
+    monkeypatch.setattr("fumehood.cli.init.resolve", lambda _: resolve("landlock"))
+    assert main([]) == 0
+    assert "NOT hidden:     .env (this host's landlock" in capsys.readouterr().out
+    assert re.search(r'FS-4.*\n#   ".env",', POLICY.read_text())
+    POLICY.write_text('accept_unenforced = ["PRIV-3"]\n' + POLICY.read_text())
+    assert shell(f"fumehood run --backend landlock --policy {POLICY} -- echo ran").stdout == "ran\n"
 
 
 def test_it_overwrites_only_by_force(shell, init):

@@ -5,8 +5,12 @@ import json
 import os
 from contextlib import suppress
 
+from fumehood.backends.choice import choose, resolve
+from fumehood.backends.plan import make_plan
 from fumehood.cli import say
+from fumehood.errors import FumehoodError
 from fumehood.escape import printable
+from fumehood.policy import Policy
 from fumehood.policy.json_schema import json_schema
 from fumehood.policy.starter import POLICY, SCHEMA, Survey, policy_text, survey
 
@@ -27,7 +31,7 @@ def main(argv: list[str]) -> int:
     if os.path.lexists(POLICY) and not options.force:
         say(f"{POLICY} is there already; --force replaces it")
         return 1
-    found = survey(".")
+    found = survey(".", _can_hide)
     texts = {POLICY: policy_text(found), SCHEMA: schema + "\n"}
     written = [name for name in texts if options.force or not os.path.lexists(name)]
     for name in written:
@@ -38,6 +42,15 @@ def main(argv: list[str]) -> int:
             return 1
     print(json.dumps({"written": written, **found._asdict()}) if options.json else _as_text(written, found))
     return 0
+
+
+def _can_hide() -> bool:
+    """Where no back end runs, the policy is for another host."""
+    try:
+        plan = make_plan(Policy.preset("standard"), None, ())
+        return choose(resolve("auto"), plan).backend.name != "landlock"
+    except FumehoodError:
+        return True
 
 
 def _create(name: str, text: str) -> None:
@@ -58,10 +71,19 @@ def _replace(name: str, text: str) -> None:
 
 
 def _as_text(written: list[str], found: Survey) -> str:
+    exposed = {
+        "git tracks them, and their history stays readable": found.tracked,
+        "this host's landlock back end cannot hide a part of the workspace": found.unhideable,
+    }
     lines = [
         f"Wrote {' and '.join(written)}.",
         f"  Lasting caches: {', '.join(found.tools) or 'none'}",
         f"  Hidden files:   {printable(', '.join(found.deny)) or 'none'}",
+        *(
+            f"  NOT hidden:     {printable(', '.join(names))} ({why})"
+            for why, names in exposed.items()
+            if names
+        ),
         *([] if found.complete else ["  This folder is too large to search in full, so check files.deny."]),
         "\nA policy is read only when named:",
         f"  fumehood run --policy {POLICY} -- COMMAND",
