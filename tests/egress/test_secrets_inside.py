@@ -113,27 +113,6 @@ def test_git_with_basic_authentication(holder, api, value):
     assert "Authentication failed" in box.run(f"git ls-remote https://ada:guess@{api.address}/r").stderr
 
 
-@pytest.mark.parametrize(
-    ("program", "command"),
-    [
-        ("sh", "{python} -m pip download --disable-pip-version-check --retries 0 -i {url}/ absent"),
-        ("sh", "echo absent | {python} -m uv pip compile --no-cache --index-url {url}/ -"),
-        ("cargo", "cargo search --index sparse+{url}/ absent"),
-    ],
-    ids=["pip", "uv", "cargo"],
-)
-@pytest.mark.once
-def test_a_package_manager_trusts_the_sandboxs_authority(holder, api, program, command):
-    """It finds no package. That its request arrives at all shows that it accepted the certificate."""
-    need_program(program)
-    box, command = holder(), command.format(url=api.url, python=sys.executable)
-    variables = "SSL_CERT_FILE CURL_CA_BUNDLE REQUESTS_CA_BUNDLE PIP_CERT CARGO_HTTP_CAINFO"
-    box.run(f"unset {variables}; CARGO_NET_RETRY=0 UV_HTTP_RETRIES=0 bash -c '{command}'")
-    assert not api.requests
-    result = box.run(command)
-    assert api.requests, result.stderr
-
-
 def test_another_host_gets_only_the_placeholder(holder, api, https, value):
     box = holder(other := https("other.test"))
     assert box.run(f"{CURL} --location-trusted '{api.url}/redirect?to={other.url}/'").stdout == "hello"

@@ -4,6 +4,7 @@ import os
 import socket
 import ssl
 import subprocess
+import sys
 
 import pytest
 from parts import need_program
@@ -78,3 +79,25 @@ def test_java_reads_the_keystore_and_keeps_its_options(tmp_path):
     listed = subprocess.check_output(command, text=True).count("trustedCertEntry")
     assert listed == files[variables["SSL_CERT_FILE"]].count(b"BEGIN") == keystore.count(b"\5X.509")
     assert kept == "-Xss1m"
+
+
+@pytest.mark.parametrize(
+    ("program", "command"),
+    [
+        ("sh", "{python} -m pip download --disable-pip-version-check --retries 0 -i {url}/ absent"),
+        ("sh", "echo absent | {python} -m uv pip compile --no-cache --index-url {url}/ -"),
+        ("cargo", "cargo search --index sparse+{url}/ absent"),
+    ],
+    ids=["pip", "uv", "cargo"],
+)
+def test_a_package_manager_trusts_the_sandboxs_authority(sandbox, network, https, program, command):
+    """It finds no package. That its request arrives at all shows that it accepted the certificate."""
+    need_program(program)
+    api = https()
+    box = sandbox(network=network(api, allow=[{"host": api.address, "methods": ["GET"]}]))
+    command = command.format(url=api.url, python=sys.executable)
+    variables = "SSL_CERT_FILE CURL_CA_BUNDLE REQUESTS_CA_BUNDLE PIP_CERT CARGO_HTTP_CAINFO"
+    box.run(f"unset {variables}; CARGO_NET_RETRY=0 UV_HTTP_RETRIES=0 bash -c '{command}'")
+    assert not api.requests
+    result = box.run(command)
+    assert api.requests, result.stderr
