@@ -1,6 +1,8 @@
 """git's identity, and the caches that last."""
 
 import os
+import subprocess
+import sys
 
 import pytest
 from parts import need_program
@@ -104,6 +106,10 @@ def test_git_status_leaves_nothing_to_review(git, sandbox, workspace):
     with sandbox(workspace=workspace, review=True) as box:
         assert box.run("git diff-index --quiet HEAD && git status").ok
     assert not box.review().changes
+    os.utime(workspace / ".pre-commit-config.yaml", (2, 2))
+    with sandbox(workspace=workspace, review=True) as box:
+        assert box.run("git status").ok
+    assert not box.review().changes
 
 
 def test_a_worktree_that_is_out_of_sight_is_not_pruned(git, shell, workspace, tmp_path):
@@ -112,6 +118,14 @@ def test_a_worktree_that_is_out_of_sight_is_not_pruned(git, shell, workspace, tm
         os.utime(path, (1e9, 1e9))
     assert shell("git gc -q 2>&1") == ""
     assert git("-C", tmp_path / "feature", "branch", "--show-current") == "feature\n"
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("access", ["read", "write"])
+def test_a_host_folder_named_as_the_private_home_gets_no_settings(workspace, access):
+    run = f"{sys.executable} -P -m fumehood run --{access} /home/user -- ls -A /home/user"
+    script = f"mount -t tmpfs none /home && mkdir -p /home/user/own && {run}"
+    assert subprocess.check_output(["unshare", "-m", "sh", "-c", script], cwd=workspace) == b"own\n"
 
 
 @pytest.mark.promise("STATE-1")

@@ -91,12 +91,13 @@ def shortfalls(policy: Policy, plan: Plan, choice: Choice) -> tuple[list[str], l
     """The promises that will go unkept: those not required, and those waived. Any other refuses the start."""
     unkept: list[str] = []
     waived: list[str] = []
+    bears = {REVIEW: bool(plan.overlay), "NET-3": plan.networked, "SEC-1": bool(policy.secrets)}
     for promise in PROMISES.values():
         kept = choice.keeping.get(promise.id)
-        if (kept and kept.level == "enforced") or (promise.id == REVIEW and not plan.overlay):
+        if (kept and kept.level == "enforced") or not bears.get(promise.id, True):
             continue
         is_core = promise.core or promise.id == REVIEW
-        asked = is_core or not policy.stated.isdisjoint(promise.asked_by)
+        asked = is_core or promise.id in bears or not policy.stated.isdisjoint(promise.asked_by)
         if not (kept := kept or (_UNDECLARED if asked else None)):
             continue
         if kept.level == "watched" and not (policy.limits.hard and promise.id.startswith("RES-")):

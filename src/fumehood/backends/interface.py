@@ -1,7 +1,7 @@
 """What a back end is. All features live above it, written once against the stream that it returns."""
 
 from _socket import socket
-from typing import Protocol
+from typing import Any, Protocol
 
 from fumehood.backends.plan import Plan
 from fumehood.promises import Keeping
@@ -17,6 +17,10 @@ class Instance(Protocol):
     @property
     def home(self) -> str:
         """Its private HOME, which is `plan.HOME` where paths can be mapped."""
+
+    @property
+    def doorway(self) -> Any:
+        """An `egress.service.Doorway`, if the plan is `networked` and the back end keeps NET-3."""
 
     def refresh(self) -> None:
         """An action is about to start. Catch up with what the host has done to the hidden files."""

@@ -48,6 +48,8 @@ class Plan(NamedTuple):
     """A folder whose `upper` and `work` take the changes to the workspace, in place of the host's."""
     epilogue: tuple[str, ...] = ()
     """A file and a command. If the file outlasts the owner, the command runs after the sandbox's end."""
+    networked: bool = False
+    """Whether its instance must have a `doorway`."""
     is_shared: bool = False
     """Whether the workspace is a host folder."""
 
@@ -71,6 +73,7 @@ def make_plan(
 
 
 def _base(policy: Policy, workspace: str, preload: tuple[str, ...], hostile: tuple[str, ...]) -> Plan:
+    network = policy.network
     toolchains, variables = find_toolchains(hostile) if policy.files.toolchains else ((), {})
     variables = _ENVIRONMENT | variables | environment(policy, os.environ)
     return Plan(
@@ -80,6 +83,7 @@ def _base(policy: Policy, workspace: str, preload: tuple[str, ...], hostile: tup
         policy.files.exec_tmp,
         preload,
         toolchains=toolchains,
+        networked=bool(network.allow or network.registries or network.publish or policy.secrets),
     )
 
 
@@ -98,6 +102,9 @@ def _with_host_files(
     guarded = [path for path, writable in grants if writable and not (overlay and path == real_workspace)]
     home, caches = furnish(policy.files, real_workspace if workspace else None)
     plan = _base(policy, real_workspace, preload, hostile)
+    if overlay:  # Otherwise `git status` refreshes the index, which is then a change to review.
+        variables = {"GIT_OPTIONAL_LOCKS": "0"} | dict(plan.environment)
+        plan = plan._replace(environment=tuple(variables.items()))
     visible = [*(grant.path for grant in grants), *_system_folders(plan.toolchains)]
     denied = [
         path for path in denied_paths(policy.files, real_workspace, visible) if not os.path.islink(path)

@@ -41,7 +41,7 @@ def _parser() -> _Parser:
         prog="fumehood run",
         usage="fumehood run [options] -- COMMAND...",
         description="Run a command in a sandbox that sees the current folder, "
-        "the system's programs and no network.",
+        "your toolchains, and only the hosts that you allow.",
         epilog="It exits with the command's status, or 124 (time), 125 (fumehood failed), "
         "126 (denied), 127 (not found).",
         allow_abbrev=False,
@@ -59,6 +59,14 @@ def _parser() -> _Parser:
         default=[],
         help="pass this variable, or set it as NAME=VALUE",
     )
+    add("--allow", metavar="HOST[:PORT]", action="append", default=[], help="also let it reach this host")
+    add(
+        "--publish",
+        metavar="[HOST_PORT:]PORT",
+        action="append",
+        default=[],
+        help="open its port on this host's loopback",
+    )
     add("--timeout", metavar="T", help="stop it after this long, as in 30s or 5min")
     add("--backend", metavar="B", default="auto", help="where to run it (default: auto)")
     add("--review", action="store_true", help="hold its changes to this folder, to apply all, some or none")
@@ -75,7 +83,13 @@ def main(argv: list[str], head_start: "Template | None" = None) -> int:
     workspace = _current_folder()
     policy = resolve(options.policy)
     policy = with_flags(
-        policy, read=options.read, write=options.write, env=options.env, timeout=options.timeout
+        policy,
+        read=options.read,
+        write=options.write,
+        env=options.env,
+        timeout=options.timeout,
+        allow=options.allow,
+        publish=options.publish,
     )
     policy = _mind_the_home_folder(policy, workspace)
     backend = _backend(options.backend, head_start)

@@ -55,6 +55,8 @@ class Job:
 
     def end(self, **outcome: object) -> None:
         if self.guest.jobs.pop(self.channel, None):
+            if self.guest.asked:
+                outcome["asked"], self.guest.asked = list(self.guest.asked), {}
             self.guest.outgoing += wire.frame(self.channel, wire.END, values.line(outcome))
 
 

@@ -30,6 +30,8 @@ class Supervisor:
         self.census, self.marks = census, Marks(census)
         self.terminals: list[tuple[int, int]] = []
         """Both ends of each terminal that was opened ahead of need."""
+        self.asked: dict[str, None] = {}
+        """The names that were looked up in vain, which the next outcome reports."""
         self.notebook = Notebook(self)
         self.jobs: dict[int, Job] = {}
         self.children: dict[int, Callable[[int, float], None]] = {}

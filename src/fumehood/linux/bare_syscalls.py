@@ -8,11 +8,9 @@ from errno import EACCES, ENOSYS, ENOTTY, EOPNOTSUPP, EPERM
 from os import O_NOFOLLOW
 
 from fumehood.linux import syscalls
-from fumehood.linux.syscalls import Refusal, Test, differs, equals, has_bits
+from fumehood.linux.syscalls import REFERRED, Refusal, Test, differs, equals, has_bits
 
 ALLOWED = syscalls.ALLOWED
-REFERRED = 0
-"""In place of an error: the warden answers."""
 
 
 def masked(argument: int, mask: int, value: int) -> Test:

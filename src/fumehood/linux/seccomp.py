@@ -35,7 +35,12 @@ def attach(program: bytes, flags: int = 0) -> int:
 
 def attach_with_listener(program: bytes) -> int:
     """Returns the descriptor on which the calls arrive. Once one is taken, no signal makes it start again."""
-    return attach(program, _NEW_LISTENER | _WAIT_KILLABLE_RECV)
+    try:
+        return attach(program, _NEW_LISTENER | _WAIT_KILLABLE_RECV)
+    except OSError as error:
+        if error.errno != errno.EINVAL:
+            raise
+        return attach(program, _NEW_LISTENER)  # Before Linux 5.19.
 
 
 def programs(cache: str, rules: str = "syscalls") -> dict[str, Any]:

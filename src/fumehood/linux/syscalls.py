@@ -73,6 +73,10 @@ def exceeds(argument: int, value: int) -> Test:
     return argument, 6, value, 0
 
 
+REFERRED = 0
+"""In place of an error: a process outside answers."""
+
+
 class Refusal:
     """Answer these calls with this error, when all the tests hold."""
 
@@ -133,7 +137,10 @@ WATCHED_MEMORY = [
 
 PINNED_CPUS = [Refusal("sched_setaffinity", EPERM, why="Without a cgroup, affinity is the CPU limit.")]
 
+EGRESS = [Refusal("connect", REFERRED, why="The caller leads the admitted ones to its proxy.")]
+
 REFUSALS = {
+    "egress": EGRESS,
     "everywhere": EVERYWHERE,
     "confined": CONFINED,
     "for root": FOR_ROOT,

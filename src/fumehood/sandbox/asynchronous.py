@@ -46,6 +46,10 @@ class AsyncSandbox:
     def workspace(self) -> str:
         return self._core.workspace
 
+    @property
+    def ports(self) -> dict[int, int]:
+        return dict(self._core.egress.ports) if self._core.egress else {}
+
     async def run(
         self,
         command: Command,

@@ -53,6 +53,11 @@ class Sandbox:
         """Where commands start and relative paths begin, as the sandbox sees it."""
         return self._core.workspace
 
+    @property
+    def ports(self) -> dict[int, int]:
+        """For each port in `network.publish`, the port of the host's loopback that leads to it."""
+        return dict(self._core.egress.ports) if self._core.egress else {}
+
     def run(
         self,
         command: Command,

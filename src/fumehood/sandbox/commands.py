@@ -148,7 +148,7 @@ class Spawned:
         self._conclude()
         if not self._ended:
             raise self._error or self._core.failure()
-        self._result = self._result or _result(self._execution, *self._ended)
+        self._result = self._result or self._core.scrubbed(_result(self._execution, *self._ended))
         return self._result
 
     def _has_finished(self) -> bool:

@@ -7,10 +7,9 @@ import weakref
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from fumehood import clock, gate
-from fumehood.audit import open_log
 from fumehood.backends.choice import Auto, choose, notice, shortfalls
 from fumehood.backends.choice import resolve as resolve_backend
 from fumehood.backends.interface import Backend, Instance
@@ -22,9 +21,12 @@ from fumehood.policy import Policy, format_duration, resolve
 from fumehood.sandbox.guard import Guard
 from fumehood.sandbox.link import Channel, Link
 from fumehood.sandbox.steps import Blocking, Steps
+from fumehood.sandbox.trail import Trail
 from fumehood.state import state_path
 
 if TYPE_CHECKING:
+    from fumehood.egress.refusals import Refusals
+    from fumehood.egress.service import Egress
     from fumehood.promises import Keeping
     from fumehood.sandbox.review import Review
 
@@ -61,7 +63,10 @@ class Core:
             raise ValueError("review=True needs a host folder as the workspace")
         self._overlay = f"{state_path()}/reviews/{self.id}" if review else None
         self._guard: Guard | None = None
-        self._log = open_log()
+        self.egress: Egress | None = None
+        self._refusals: Refusals | None = None
+        self._trail = Trail(self.id, self.policy.digest)
+        self.record_outcome = self._trail.outcome
         self._pid = os.getpid()
         self._closed = False
         self._hits: dict[str, int] = {}
@@ -93,7 +98,7 @@ class Core:
             _say_once(notice(choice, unkept))
         try:
             self._prepare(choice.keeping.get("FS-7"))
-            self.instance = choice.backend.start(self.plan)
+            self._launch(choice.backend, networked=self.plan.networked and "NET-3" not in waived)
         except BaseException as error:
             self._tidy()
             self.record_outcome("sandbox.create", ticket, failed(error))
@@ -102,7 +107,7 @@ class Core:
         if not self.plan.is_shared:
             self.workspace = self.home
         self._finalizer = weakref.finalize(
-            self, _close_forgotten, self.instance, self._overlay, self._guard, self._pid
+            self, _close_forgotten, self.instance, self._overlay, self._guard, self.egress, self._pid
         )
         self._finalizer.atexit = False  # The launcher ends every sandbox when we exit.
         if lifetime := self.policy.limits.lifetime:
@@ -119,16 +124,45 @@ class Core:
         if self._guard:
             self._guard.begin(mounted=pinning is not None and pinning.level == "enforced")
 
+    def _launch(self, backend: Backend, networked: bool) -> None:
+        if not networked:
+            self.instance = backend.start(self.plan)
+            return
+        from fumehood.sandbox import network
+
+        self.egress, self.plan = network.prepare(self.policy, self.plan, self._trail)
+        self._refusals = self.egress.refusals
+        self.instance = backend.start(self.plan)
+        try:
+            self.egress.open(self.instance.doorway)
+        except BaseException:
+            self.instance.close()
+            self.instance.stream.close()
+            raise
+
     def _end(self) -> None:
         self.instance.close()
         self._tidy()
 
     def _tidy(self) -> None:
         """No process of the sandbox is left, and no result to report in."""
-        _finish(self._overlay, self._guard)
+        _finish(self._overlay, self._guard, self.egress)
 
     def sweep(self) -> list[Decision]:
-        return self._guard.sweep() if self._guard else []
+        """The refusals since the last result."""
+        if self.link.asked and not self.egress:
+            self._refuse_names()
+        denials = self._refusals.take() if self._refusals else []
+        return denials + self._guard.sweep() if self._guard else denials
+
+    def _refuse_names(self) -> None:
+        from fumehood.sandbox import network
+
+        self._refusals = self._refusals or network.refusals_without_egress(self.policy, self._trail)
+        asked, self.link.asked = self.link.asked, []
+        with suppress(AuditError):  # They were refused already. The next action reports the log's failure.
+            for name in asked:
+                self._refusals.admit_name(name.encode("latin-1", "replace"))
 
     def review(self) -> "Review":
         from fumehood.sandbox.review import Review
@@ -147,39 +181,23 @@ class Core:
             self.record_outcome(action.name, ticket, failed(error))
             raise
         self.record_outcome(action.name, ticket, summary(result))
-        return result
+        return result if action.name.startswith("files.") else self.scrubbed(result)
 
     def decide(self, action: Action) -> int:
         """Returns only if the action is allowed and that is on record. Its outcome refers to the number."""
         if self.link.failure and action.name != "sandbox.close":
             raise self.failure()
         decision = gate.decide(self.policy, action, self.workspace)
-        record = {
-            "event": "decision",
-            "user": _user(os.getuid()),
-            "pid": self._pid,
-            "sandbox": self.id,
-            "action": action.name,
-            "what": action.what,
-            "effect": decision.effect,
-            "rule": decision.rule,
-            "policy": self.policy.digest,
-        }
-        ticket = self._log.append(record | {"reason": decision.reason} if decision.reason else record)
+        ticket = self._trail.decision(action.name, action.what, decision)
         if decision.effect != "allow":
             raise Denied(decision)
         if self.started and not self._closed:
             self.instance.refresh()
         return ticket
 
-    def record_outcome(self, action: str, ticket: int, outcome: Outcome) -> None:
-        """The work is done, so its result is not thrown away. The next action will be refused."""
-        try:
-            self._log.append(
-                {"event": "outcome", "sandbox": self.id, "action": action, "of": ticket, **outcome}
-            )
-        except AuditError as error:
-            warnings.warn(f"the outcome of {action} was not recorded: {error}", FumehoodWarning, stacklevel=1)
+    def scrubbed(self, result: T) -> T:
+        """A secret's value never enters through us, but a granted file may hold it."""
+        return cast(T, self._trail.scrub(result)) if self._trail.scrub else result
 
     def limits_hit(self, tolerance: float = 0) -> dict[str, int]:
         """In a quick run of actions, the counts at the end of one can serve for the start of the next."""
@@ -226,7 +244,9 @@ def failed(error: BaseException) -> Outcome:
     return {"ok": False, "error": f"{type(error).__name__}: {error}"[:500]}
 
 
-def _finish(overlay: str | None, guard: Guard | None) -> None:
+def _finish(overlay: str | None, guard: Guard | None, egress: "Egress | None") -> None:
+    if egress:
+        egress.close()
     if overlay:
         from fumehood.sandbox import review
 
@@ -235,12 +255,14 @@ def _finish(overlay: str | None, guard: Guard | None) -> None:
         warnings.warn(denial.reason, FumehoodWarning, stacklevel=1)
 
 
-def _close_forgotten(instance: Instance, overlay: str | None, guard: Guard | None, owner: int) -> None:
+def _close_forgotten(
+    instance: Instance, overlay: str | None, guard: Guard | None, egress: "Egress | None", owner: int
+) -> None:
     """A collection can happen anywhere, even inside a lock that closing needs."""
 
     def end() -> None:
         instance.close()
-        _finish(overlay, guard)
+        _finish(overlay, guard, egress)
 
     if os.getpid() == owner:
         instance.stream.close()
@@ -266,13 +288,3 @@ def _module_names(preload: Iterable[str]) -> tuple[str, ...]:
 @cache
 def _say_once(message: str) -> None:
     warnings.warn(message, FumehoodWarning, stacklevel=1)
-
-
-@cache
-def _user(uid: int) -> str:
-    import pwd
-
-    try:
-        return pwd.getpwuid(uid).pw_name
-    except KeyError:
-        return str(uid)

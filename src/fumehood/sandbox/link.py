@@ -11,6 +11,8 @@ import msgspec
 from fumehood import wire
 from fumehood.wire import values
 
+_Name = Annotated[str, msgspec.Meta(max_length=255)]
+
 
 class Ending(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     exit_code: Annotated[int, msgspec.Meta(ge=0, le=255)] = 0
@@ -19,6 +21,7 @@ class Ending(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     state_lost: bool = False
     errno: Annotated[int, msgspec.Meta(ge=0, le=4095)] = 0
     message: Annotated[str, msgspec.Meta(max_length=200)] | None = None
+    asked: Annotated[tuple[_Name, ...], msgspec.Meta(max_length=32)] = ()
 
 
 _decode_ending = msgspec.json.Decoder(Ending).decode
@@ -109,6 +112,8 @@ class Link:
         self.failure: str | None = None
         self.channels: dict[int, Channel] = {}
         self.opened = 0
+        self.asked: list[str] = []
+        """Names that a sandbox with no network says were looked up."""
         self._parser = wire.Parser()
 
     def open(self, request: dict[str, object], window: int = wire.WINDOW) -> Channel:
@@ -134,6 +139,8 @@ class Link:
                 channel.receive(kind, body)
                 if channel.ending:
                     del self.channels[number]
+                    if channel.ending.asked:
+                        self.asked = [*self.asked[-100:], *channel.ending.asked]
         except wire.ProtocolError as error:
             self.fail(f"the sandbox broke the protocol with {error}, and was ended")
         except (msgspec.DecodeError, ValueError, RecursionError):

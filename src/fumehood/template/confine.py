@@ -13,32 +13,47 @@ import struct
 
 from fumehood.linux import access, calls, landlock, seccomp
 from fumehood.template import messages, root
+from fumehood.wire import dns
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_SIOCSIFFLAGS, _IFF_UP = 0x8914, 0x1
+_SIOCSIFFLAGS, _SIOCSIFADDR, _IFF_UP = 0x8914, 0x8916, 0x1
+_BACKLOG = 1024
 
 
-def enter_empty_namespaces() -> None:
-    """These need no plan, so the template enters them before each fork, and leaves them to that child."""
+def enter_empty_namespaces() -> int:
+    """These need no plan, so the template enters them before each fork, and leaves them to that child.
+
+    Returns the socket on which DNS queries will arrive there.
+    """
     calls.unshare(calls.CLONE_NEWNET | calls.CLONE_NEWIPC | calls.CLONE_NEWUTS)
     _socket.sethostname("fumehood")
-    raise_loopback()
+    resolver = _socket.socket(_socket.AF_INET, _socket.SOCK_DGRAM)
+    try:
+        fcntl.ioctl(resolver.fileno(), _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
+        resolver.bind((dns.RESOLVER, 53))
+        return resolver.detach()
+    finally:
+        resolver.close()
 
 
 def confine(
-    channel: _socket.socket, filters: dict[str, bytes], landlock_abi: int
+    channel: _socket.socket, resolver: int, filters: dict[str, bytes], landlock_abi: int
 ) -> tuple[dict[str, Any], list[int]]:
-    """Returns the plan, and for the caller a pidfd and descriptors of the scratch space and of /proc."""
-    close_descriptors(keep=channel.fileno())
+    """Returns the plan, and for the caller a pidfd and descriptors of the scratch space and of /proc.
+
+    With a network there follow the resolver, the listener for egress, and where each `connect` is shown.
+    """
+    close_descriptors(channel.fileno(), resolver)
     calls.unshare(calls.CLONE_NEWNS)
     plan, fds = messages.receive(channel)
     join(fds[len(plan["grants"]) :])  # Before the scratch space, whose pages the cgroups count.
     calls.unshare(calls.CLONE_NEWCGROUP)
     sysctls = os.open("/proc/sys/user", os.O_PATH)  # Before /proc/sys turns read-only.
     make_root(plan, dict(zip(plan["grants"], fds, strict=False)))
+    doorway = [resolver, listen_for_egress()] if plan["networked"] else []
     become_user(*plan["ids"])  # After the mounts: from here on, no capability reaches them.
     calls.write_file("max_user_namespaces", "0", sysctls)
     os.close(sysctls)
@@ -52,22 +67,31 @@ def confine(
         landlock.restrict(plan["access"], landlock_abi)
     for name in plan["filters"]:
         seccomp.attach(filters[name])  # Last, so that the filters need not admit our set-up.
+    if doorway:
+        doorway.append(seccomp.attach_with_listener(filters["egress"]))
     calls.set_name(b"fumehood-guest")
-    return plan, handles
+    return plan, handles + doorway
 
 
-def close_descriptors(keep: int) -> None:
-    os.closerange(0, keep)
-    os.closerange(keep + 1, 2**31 - 1)
+def close_descriptors(*kept: int) -> None:
+    start = 0
+    for fd in (*sorted(kept), 2**31 - 1):
+        if start < fd:
+            os.closerange(start, fd)
+        start = fd + 1
     os.set_inheritable(os.open("/dev/null", os.O_RDWR), True)
     os.dup2(0, 1)
     os.dup2(0, 2)
 
 
-def raise_loopback() -> None:
-    handle = _socket.socket(_socket.AF_INET, _socket.SOCK_DGRAM)
-    fcntl.ioctl(handle.fileno(), _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
-    handle.close()
+def listen_for_egress() -> int:
+    """Loopback gets a second address too: with only the usual one, the C library would look no name up."""
+    listener = _socket.socket(_socket.AF_INET, _socket.SOCK_STREAM)
+    alias = struct.pack("16sH2x4s16x", b"lo:1", _socket.AF_INET, _socket.inet_aton(dns.RESOLVER))
+    fcntl.ioctl(listener.fileno(), _SIOCSIFADDR, alias)
+    listener.bind(("127.0.0.1", 0))
+    listener.listen(_BACKLOG)
+    return listener.detach()
 
 
 def join(memberships: list[int]) -> None:

@@ -121,6 +121,9 @@ def _serve(
                 epilogues[:] = filter(is_due, [*epilogues, arguments[1]])
                 _lend(caller, lender, arguments[0])
                 continue
+            if request == "sockets":
+                _send_sockets(caller, fds[0])
+                continue
             if request == "cover":
                 covers.keep(fds[0], arguments[0])
             messages.send(caller, {})  # By now, whatever the host did before it asked has been mended.
@@ -140,6 +143,22 @@ def _lend(caller: _socket.socket, lender: Lender, grants: list[tuple[str, bool, 
     finally:
         for tree in trees:
             os.close(tree)
+
+
+def _send_sockets(caller: _socket.socket, sandbox: int) -> None:
+    """New TCP sockets in a sandbox's network. A child makes them, since there is no way back from there."""
+    if (child := os.fork()) == 0:
+        made: list[int] = []
+        try:
+            calls.setns(sandbox, calls.CLONE_NEWNET)
+            made.extend(_socket.socket(family).detach() for family in (_socket.AF_INET, _socket.AF_INET6))
+        finally:
+            try:
+                messages.send(caller, {}, made)
+            finally:
+                os._exit(0)
+    os.waitpid(child, 0)
+    os.close(sandbox)
 
 
 def remove_cgroups(parents: list[str]) -> None:

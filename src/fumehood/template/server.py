@@ -11,7 +11,7 @@ import os
 import select
 import sys
 
-from fumehood.guest import files, supervisor
+from fumehood.guest import files, names, supervisor
 from fumehood.guest.family import Census
 from fumehood.linux import calls, seccomp
 from fumehood.template import confine, messages, warming
@@ -47,43 +47,45 @@ def main() -> NoReturn:
     try:
         while True:
             # A lull is the time to make the next network namespace, which is the dearest single step.
-            prepared = not select.select([SERVER_FD], [], [], _LULL)[0] and _try_namespaces()
+            resolver = None if select.select([SERVER_FD], [], [], _LULL)[0] else _try_namespaces()
             _, (fd,) = messages.receive(caller)
-            _fork(caller, fd, own_namespace, prepared, settings)
+            _fork(caller, fd, own_namespace, resolver, settings)
     finally:
         os._exit(0)
 
 
-def _try_namespaces() -> bool:
+def _try_namespaces() -> int | None:
     try:
-        confine.enter_empty_namespaces()
+        return confine.enter_empty_namespaces()
     except OSError:
-        return False  # The fork tries again, and has someone to tell.
-    return True
+        return None  # The fork tries again, and has someone to tell.
 
 
 def _fork(
-    caller: _socket.socket, fd: int, own_namespace: int, prepared: bool, settings: dict[str, Any]
+    caller: _socket.socket, fd: int, own_namespace: int, resolver: int | None, settings: dict[str, Any]
 ) -> None:
     channel = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM, 0, fd)
     try:
-        if not prepared:
-            confine.enter_empty_namespaces()
+        resolver = resolver or confine.enter_empty_namespaces()
         calls.unshare(calls.CLONE_NEWPID)
         if os.fork() == 0:
             caller.detach()
-            _become_sandbox(channel, settings)
+            _become_sandbox(channel, resolver, settings)
     except OSError as error:
         messages.send(channel, messages.failure("fork", error))
     calls.setns(own_namespace, calls.CLONE_NEWPID)
     channel.close()
+    if resolver:
+        os.close(resolver)
 
 
-def _become_sandbox(channel: _socket.socket, settings: dict[str, Any]) -> NoReturn:
+def _become_sandbox(channel: _socket.socket, resolver: int, settings: dict[str, Any]) -> NoReturn:
     try:
-        plan, handles = confine.confine(channel, settings["filters"], settings["landlock"])
+        plan, handles = confine.confine(channel, resolver, settings["filters"], settings["landlock"])
         files.furnish(*plan["home"])
         guest = supervisor.Supervisor(channel.fileno(), plan["environment"], plan["workspace"], Census())
+        if not plan["networked"]:
+            guest.loop.watch(resolver, lambda: names.refuse_lookup(guest, resolver))
         if plan["spare"]:
             guest.warm_up()
         messages.send(channel, {}, handles)

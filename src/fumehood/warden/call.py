@@ -51,6 +51,13 @@ class Call:
         except FileNotFoundError:
             raise refusal(errno.EBADF) from None
 
+    def borrow(self, fd: int) -> int:
+        """A copy of one of its descriptors: the same open file. Docker's default profile refuses this."""
+        status = os.read(self._open("status", os.O_RDONLY), _PAGE)
+        process = self.hold(os.pidfd_open(int(status.partition(b"\nTgid:")[2].split()[0])))
+        self._check()
+        return self.hold(calls.syscall("pidfd_getfd", process, fd, 0))
+
     def details(self, fd: int) -> dict[bytes, bytes]:
         words = os.read(self._open(f"fdinfo/{fd}", os.O_RDONLY), _PAGE).split()
         return dict(zip(words[::2], words[1::2], strict=False))
@@ -90,10 +97,12 @@ class Call:
 
     def _open(self, name: str, flags: int) -> int:
         fd = self.hold(os.open(f"/proc/{self.thread}/{name}", flags))
-        fcntl.ioctl(
-            self._listener, _STILL_WAITING, struct.pack("Q", self._id)
-        )  # So the id was still its own.
+        self._check()
         return fd
+
+    def _check(self) -> None:
+        """If it still waits, its id was still its own."""
+        fcntl.ioctl(self._listener, _STILL_WAITING, struct.pack("Q", self._id))
 
     def _read(self, address: int, size: int) -> bytes:
         memory = self._open("mem", os.O_RDONLY)

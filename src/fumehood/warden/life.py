@@ -29,7 +29,7 @@ def live(channel: _socket.socket, filters: dict[str, Any]) -> NoReturn:
     scratch = -1
     try:
         try:
-            steps.close_descriptors(keep=channel.fileno())
+            steps.close_descriptors(channel.fileno())
             plan, (owner, *memberships) = messages.receive(channel)
             endings = [owner, _catch_termination()]
             _step_down(plan["identity"])

@@ -19,6 +19,7 @@ _PATIENCE = 30.0
 
 class Forked:
     home = HOME
+    doorway: Any = None
     _ending = signal.SIGKILL
     """What its first process takes as the order to end everything."""
 

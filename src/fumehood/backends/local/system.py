@@ -31,7 +31,6 @@ _TEXTS = {
     "group": "user:x:{gid}:\nnogroup:x:65534:\n",
     "hostname": "fumehood\n",
     "hosts": "127.0.0.1 localhost fumehood\n::1 localhost\n",
-    "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
 }
 _LINKS = {
     "/dev/fd": "/proc/self/fd",

@@ -49,7 +49,7 @@ class Native:
 
     def start(self, plan: Plan) -> NativeInstance:
         # A spare holds the host's folders as they were when it was made, so a plan with any gets none.
-        spared = self._spare_count and not plan.grants and not plan.hidden
+        spared = self._spare_count and not plan.grants and not plan.hidden and not plan.networked
         instance = (spared and self._spares.take(plan)) or _make(self._templates, plan)
         instance.begin()
         if spared:

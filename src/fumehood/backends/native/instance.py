@@ -20,6 +20,11 @@ class NativeInstance(Forked):
     ) -> None:
         super().__init__(template, plan, orders, lambda: template.borrow(grants, plan) if grants else [])
         self._scratch = self._handles[0]
+        if plan.networked:
+            from fumehood.backends.native.doorway import NativeDoorway
+
+            *self._handles, resolver, listener, calls = self._handles
+            self.doorway = NativeDoorway(resolver, listener, calls, self._sockets_inside)
         self._writable = [
             plan.overlay if plan.overlay and path == plan.workspace else path
             for path, writable in grants.items()
@@ -42,6 +47,10 @@ class NativeInstance(Forked):
                 self._watches.append(DiskWatch(Workloads(proc), limits.disk, self._writable))
         finally:
             os.close(proc)
+
+    def _sockets_inside(self) -> list[int]:
+        with self._lock:
+            return self.server.sockets_inside(self._pidfd) if self._pidfd >= 0 else []
 
     def refresh(self) -> None:
         if self._hides_denied:

@@ -19,6 +19,8 @@ _ALWAYS = {
         "FS-10": "read-only mounts, with their parents pinned",
         "NET-1": "a network namespace with only loopback",
         "NET-2": "a network namespace",
+        "NET-3": "a proxy outside, which seccomp shows each connection",
+        "SEC-1": "placeholders, which the proxy replaces",
         "ENV-1": "a template started with an empty environment",
         "ENV-2": "descriptors closed before the set-up",
         "PRIV-1": "a user namespace, empty capability sets and no_new_privs",

@@ -14,6 +14,7 @@ import os
 
 from fumehood.backends.local.system import HOME, Impossible, System, link_items
 from fumehood.hostpaths import within
+from fumehood.wire.dns import RESOLVER
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     Step = tuple[str, str, Any]
 
 SCRATCH = {HOME: 0o700, "/var/tmp": 0o1777, "/dev/shm": 0o1777, "/tmp": 0o1777}
+_CLOSED = 0o555
 _TERMINALS = "/dev/pts"
 _PRIVATE = (*SCRATCH, "/proc", _TERMINALS)
 _NEVER_IMPLIED = (*SCRATCH, "/proc", "/dev", "/sys", "/run")  # /run holds the sockets of the host's services.
@@ -34,6 +36,8 @@ _COVERS = {False: f"{_TERMINALS}/file", True: f"{_TERMINALS}/folder"}  # Out of 
 _FIXTURES: Items = dict.fromkeys(_PRIVATE, ("folder", 493)) | {
     _COVERS[False]: ("file", (0, b"")),
     _COVERS[True]: ("folder", 0),
+    "/etc/nsswitch.conf": ("file", (0o644, b"passwd: files\ngroup: files\nhosts: files dns\n")),
+    "/etc/resolv.conf": ("file", (0o644, f"nameserver {RESOLVER}\n".encode())),
 }
 
 
@@ -55,9 +59,11 @@ def for_sandbox(system: System, plan: Plan, scratch_options: str) -> tuple[list[
         *(_steps(early | _FIXTURES, {"/"}) if new_root else ()),
         ("proc", "/proc", True),
         ("scratch", "/tmp", (scratch_options, plan.exec_tmp, list(SCRATCH.items()))),
-        *_steps(late, set(SCRATCH)),
+        *_steps(late, {*SCRATCH, "/home", "/var", "/dev"}),
         ("terminals", _TERMINALS, None),
     ]
+    if grants and (moved_home := ("folder", dict(plan.environment)["HOME"], _CLOSED)) in steps:
+        steps[steps.index(moved_home)] = (*moved_home[:2], 0o755)
     return steps, grants, new_root
 
 
@@ -149,7 +155,7 @@ def _steps(items: Items, made: set[str]) -> Iterator[Step]:
                 break
             missing.append(folder)
         # A write beside a grant should fail, not vanish with the sandbox. Tools do write in dot folders.
-        mode = 0o555 if kind == "grant" and "/." not in os.path.dirname(path) else 0o755
+        mode = _CLOSED if kind == "grant" and "/." not in os.path.dirname(path) else 0o755
         yield from (("folder", folder, mode) for folder in reversed(missing))
         if kind in _TREES:
             trees.add(path)

@@ -26,6 +26,7 @@ def orders(template: Template, plan: Plan) -> tuple[dict[str, Any], dict[str, bo
         "environment": dict(plan.environment),
         "home": (HOME, plan.home),
         "ids": template.system.ids,
+        "networked": plan.networked,
         "layout": steps,
         "new_root": new_root,
         "grants": list(grants),

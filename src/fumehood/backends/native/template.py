@@ -52,6 +52,9 @@ class Template(ForkServer):
     def keep_covered(self, sandbox: int, kinds: dict[str, str]) -> None:
         self._ask(("cover", kinds), (sandbox,))
 
+    def sockets_inside(self, sandbox: int) -> list[int]:
+        return self._ask(("sockets",), (sandbox,))
+
     def settle(self) -> None:
         """Wait until each file that the host has replaced so far is covered again."""
         self._ask(("settle",))

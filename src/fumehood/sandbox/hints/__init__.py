@@ -13,7 +13,9 @@ from fumehood.policy import Policy
 from fumehood.sandbox.hints import complaints
 
 _MOST_PATHS, _MOST_HINTS, _LONGEST_HINT = 16, 3, 1500
-_NO_NETWORK = "the sandbox has no network, and no policy can grant one; fetch what it needs from outside"
+_NO_NETWORK = (
+    "the sandbox has no network; to reach a host, use --allow HOST[:PORT], or network.allow in the policy"
+)
 _NO_LOOPBACK = (
     "the sandbox has no network, and on this back end no loopback, so it cannot listen on localhost or dial "
     "it. Fetch what it needs from outside; for loopback, see how `fumehood doctor` would enable native"
@@ -29,7 +31,12 @@ def hints(policy: Policy, plan: Plan, complaint: str, cwd: str, failed: bool, ho
 def _advice(
     policy: Policy, plan: Plan, text: str, cwd: str, failed: bool, bare: bool
 ) -> Iterator[str | None]:
-    if failed and (complaints.lacks_the_network(text) or (bare and complaints.lacks_a_socket(text))):
+    offline = bare or not plan.networked  # Otherwise each refusal says what would allow it.
+    if (
+        failed
+        and offline
+        and (complaints.lacks_the_network(text) or (bare and complaints.lacks_a_socket(text)))
+    ):
         yield _NO_LOOPBACK if bare else _NO_NETWORK
     tracked = complaints.stuck_git_files(text)[-_MOST_PATHS:]
     configs = complaints.unwritten_git_configs(text)[-_MOST_HINTS:]

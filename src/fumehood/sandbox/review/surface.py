@@ -153,11 +153,12 @@ class Review:
 
     @contextmanager
     def _recorded(self, action: str, what: dict[str, object]) -> Iterator[dict[str, object]]:
-        from fumehood.sandbox.core import _user, failed
+        from fumehood.sandbox.core import failed
+        from fumehood.sandbox.trail import user_name
 
         log, about = open_log(), {"sandbox": self.id, "action": action}
         ticket = log.append(
-            {"event": "decision", "user": _user(os.getuid()), "pid": os.getpid(), **about}
+            {"event": "decision", "user": user_name(os.getuid()), "pid": os.getpid(), **about}
             | {"what": {"workspace": self.workspace, **what}, "effect": "allow", "rule": "review"}
             | {"policy": self._store.terms().policy}
         )

@@ -1,0 +1,171 @@
+"""One sandbox's network: what it is given at its start, and the answers to its lookups and connections."""
+
+import asyncio
+import resource
+import socket
+from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any, Protocol
+
+from fumehood.decision import Decision
+from fumehood.egress import loop, ports
+from fumehood.egress.names import Names
+from fumehood.egress.proxy import Proxy
+from fumehood.egress.refusals import Record, Refusals
+from fumehood.egress.registries import Registries
+from fumehood.egress.rules import Judge, Target
+from fumehood.egress.secrets import Secrets
+from fumehood.errors import AuditError, SandboxError
+from fumehood.policy import Policy
+from fumehood.wire import dns
+
+MOST_CONNECTIONS = 2048
+_DESCRIPTORS_EACH = 8
+"""A connection takes two of the host's descriptors, and one sandbox may have a quarter of them."""
+
+
+class Doorway(Protocol):
+    """What a back end offers. Whatever comes through it is hostile."""
+
+    @property
+    def resolver(self) -> socket.socket:
+        """The sandbox's DNS queries arrive on it."""
+
+    def open(self, admit: Callable[[str, int], Callable[[socket.socket], None] | None]) -> None:
+        """On the running loop: ask `admit` of each address and port, and give its answer the connection."""
+
+    def sockets_inside(self) -> list[socket.socket]:
+        """A new TCP socket of each family, on the sandbox's loopback. This blocks."""
+
+    def close(self) -> None: ...
+
+
+class Egress:
+    def __init__(self, policy: Policy, record: Record) -> None:
+        """This blocks, to read the secrets."""
+        self._network = network = policy.network
+        self._judge = judge = Judge(network)
+        self.refusals = Refusals(judge, record)
+        self.secrets = Secrets(policy.secrets)
+        self._registries = Registries(network.registries, judge) if network.registries else None
+        self._authority = None
+        rules = (*network.allow, *network.deny)
+        if policy.secrets or network.registries or any(r.methods or r.paths or r.rate for r in rules):
+            from fumehood.egress.authority import Authority
+
+            self._authority = Authority()
+        self._proxy = Proxy(
+            network, judge, self.secrets, self._authority, self._registries, self.refusals.record
+        )
+        self._names = Names(self.refusals.admit_name)
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._most = min(MOST_CONNECTIONS, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // _DESCRIPTORS_EACH)
+        self._doorway: Doorway | None = None
+        self._listeners: dict[socket.socket, int] = {}
+        self.ports: dict[int, int] = {}
+
+    def furnish(
+        self, home: str, environment: Mapping[str, str]
+    ) -> tuple[tuple[tuple[str, str, str], ...], dict[str, str]]:
+        """The files for the sandbox's HOME, and its whole environment."""
+        variables = {name: value for name, value in environment.items() if name not in self.secrets.variables}
+        if self._registries:
+            variables |= self._registries.variables
+        trusted = [self._network.ca_file, *(self._registries.certificates if self._registries else ())]
+        certificates = [_read(path) for path in trusted if path]
+        if self._authority:
+            certificates.append(self._authority.certificate)
+        if not certificates:
+            return (), variables | self.secrets.placeholders
+        from fumehood.egress.trust import trust
+
+        files, trusting = trust(home, certificates, variables)
+        return files, variables | trusting | self.secrets.placeholders
+
+    def open(self, doorway: Doorway) -> None:
+        self._doorway = doorway
+        for outer, inner in self._network.publish:
+            self._listeners[listener := ports.listen(outer)] = inner
+            self.ports[inner] = listener.getsockname()[1]
+        asyncio.run_coroutine_threadsafe(self._open(doorway), loop.background()).result()
+
+    def close(self) -> None:
+        """Returns once every connection has ended."""
+        asyncio.run_coroutine_threadsafe(self._close(), loop.background()).result()
+
+    async def _open(self, doorway: Doorway) -> None:
+        running = asyncio.get_running_loop()
+        running.add_reader(doorway.resolver, self._look_up, doorway.resolver)
+        for listener, port in self._listeners.items():
+            running.add_reader(listener, self._visit, listener, port, doorway)
+        doorway.open(self._admit)
+
+    async def _close(self) -> None:
+        running, doorway, self._doorway = asyncio.get_running_loop(), self._doorway, None
+        while self._listeners:
+            running.remove_reader(listener := self._listeners.popitem()[0])
+            listener.close()
+        if doorway:
+            running.remove_reader(doorway.resolver)
+            doorway.close()
+        await asyncio.sleep(0)  # A task that has not begun would not close its socket.
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _look_up(self, resolver: socket.socket) -> None:
+        with suppress(OSError, AuditError):
+            packet, asker = resolver.recvfrom(dns.LARGEST_QUERY)
+            if answer := self._names.answer(packet):
+                resolver.sendto(answer, asker)
+
+    def _admit(self, address: str, port: int) -> Callable[[socket.socket], None] | None:
+        name = self._names.name_at(address)
+        decision = self._judge.connection(target := Target(name or address, port))
+        if decision.effect == "allow" and not name:
+            decision = _stricter(decision, self._judge.address(target, address))
+        if not self._is_on_record("network.connect", {"host": target.host, "port": port}, decision):
+            return None
+        return partial(self._begin, lambda client: self._proxy.serve(client, target))
+
+    def _visit(self, listener: socket.socket, port: int, doorway: Doorway) -> None:
+        with suppress(OSError):
+            visitor = listener.accept()[0]
+            visitor.setblocking(False)
+            if self._is_on_record("network.accept", {"port": port}, Decision.allow("network.publish")):
+                self._begin(lambda client: ports.lead_in(client, port, doorway.sockets_inside), visitor)
+            else:
+                visitor.close()
+
+    def _is_on_record(self, action: str, what: dict[str, object], decision: Decision) -> bool:
+        """Whether it is allowed, there is room for it, and the audit log has it."""
+        if len(self._tasks) >= self._most:
+            crowded = f"{self._most} connections are open, which is the most: close some, or raise ulimit -n"
+            decision = _stricter(decision, Decision.deny("network", crowded))
+        try:
+            self.refusals.record(action, what, decision)
+        except AuditError:
+            return False
+        return decision.effect == "allow"
+
+    def _begin(
+        self, serve: Callable[[socket.socket], Coroutine[Any, Any, None]], client: socket.socket
+    ) -> None:
+        if len(self._tasks) >= 2 * self._most:  # Admitted long ago, and held back until now.
+            client.close()
+            return
+        self._tasks.add(task := asyncio.create_task(serve(client)))
+        task.add_done_callback(self._tasks.discard)
+
+
+def _stricter(first: Decision, second: Decision) -> Decision:
+    return second if first.effect == "allow" != second.effect else first
+
+
+def _read(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError as error:
+        raise SandboxError(f"cannot read the certificates in {path}: {error.strerror}") from None
