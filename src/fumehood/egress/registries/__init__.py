@@ -76,6 +76,11 @@ class Registries:
         named = {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in headers}
         return self._learner.watch(target, path, status, named)
 
+    @property
+    def credentials(self) -> list[str]:
+        """What `authorise` may add, to be scrubbed from replies."""
+        return list({i.authorization.partition(" ")[2] for i in self._indexes if i.authorization})
+
     def _owner(self, target: Target, path: str) -> Index | None:
         """The nearest index that the address lies under, else the one that pointed to it."""
         above = [index for index in self._indexes if index.target == target and _beneath(path, index.root)]
