@@ -35,6 +35,7 @@ VALUES = [
     *(True, False, "true", "False", "yes", None, 0, -1, 0.001, 0.5, 3, 4, 4.5, 512, 2**30, 2**64, "64"),
     *("none", "NONE", "lots", "", "30s", "1h30m", "2 Hours", "1:30", "512MB", "1.5 gib", "1,500MB"),
     *("read", "write", "rw", "trusted", [], {}, {"TZ": "UTC", "N": 1, "B": True}, {"A=B": "1"}, {"V": 3.1}),
+    ["pip"],
     *([entry] for entry in ENTRIES),
 ]
 
@@ -43,7 +44,7 @@ def loads(document):
     try:
         return bool(Policy.from_dict(document))
     except PolicyError as error:
-        return "no such policy file" in str(error)
+        return "no such policy file" in str(error) or "there is no file" in str(error)
 
 
 def test_it_is_a_schema_that_describes_every_key():
@@ -72,11 +73,23 @@ def test_it_agrees_with_the_loader_on_values(key):
     [
         *((document, True) for document in ({}, {"files": None}, {"$schema": "./s.json"})),
         *((json.loads(json.dumps(preset)), True) for preset in DOCUMENTS.values()),
-        *((document, False) for document in ([], {"file": {}}, {"network": {}}, {"files": []})),
+        *((document, False) for document in ([], {"file": {}}, {"tools": {}}, {"files": []})),
         ({"files": {"reed": []}}, False),
         ({"files.read": []}, False),
         ({"files": {"$schema": "./s.json"}}, False),
         ({"$schema": 1}, False),
+        ({"network": None, "secrets": None}, True),
+        ({"network": {"allow": ["*.a.org:*", "[::1]:80-90", "fd00::/8", "10.0.0.0/8:22", "a:1,2"]}}, True),
+        ({"network": {"allow": [{"host": "a", "paths": ["/*"], "rate": "1/s", "bytes": "1MB"}]}}, True),
+        ({"network": {"allow": ["https://a.org"]}}, False),
+        ({"network": {"allow": [{"methods": ["GET"]}]}}, False),
+        ({"network": {"allow": [{"host": "a", "methods": []}]}}, False),
+        ({"network": {"deny": [{"host": "a", "rate": "1/s"}]}}, False),
+        ({"network": {"hosts": {"a": "::1"}, "registries": ["pip"], "publish": ["8080:3000"]}}, True),
+        ({"secrets": {"T": {"from": "aws:id#key", "hosts": ["a.org"], "ttl": "5min"}}}, True),
+        ({"secrets": {"T": {"from": "env:T", "hosts": ["*:443"]}}}, False),
+        ({"secrets": {"T": {"from": "T", "hosts": ["a.org"]}}}, False),
+        ({"secrets": {"T": {"from": "env:T"}}}, False),
     ],
 )
 def test_it_agrees_with_the_loader_on_documents(document, good):

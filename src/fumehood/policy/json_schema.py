@@ -7,7 +7,7 @@ amount that is written as text, or look at the host.
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from fumehood.policy import units, values
+from fumehood.policy import credentials, network, units, values
 from fumehood.policy.presets import PRESETS
 from fumehood.policy.schema import KEYS
 from fumehood.promises import PROMISES
@@ -42,6 +42,28 @@ _NUMBER = units.NUMBER.replace("e", "[eE]")
 _SIZE = rf"{_NUMBER}\s*{_any_case(units.BYTES)}"
 _DURATION = rf"{_NUMBER}|({_NUMBER}\s*{_any_case(units.SECONDS)}\s*)+"
 _VARIABLE = r"^\$|\$\{"
+_SIZE_LIMIT = _limit(_SIZE, 1, 2**63 - 1, "100MB")
+_DURATION_LIMIT = _limit(_DURATION, 1e-9, units.MOST_SECONDS, "30s")
+
+_LABELS = r"[^\s.:/*@$!,=~\\{}\[\]]+(\.[^\s.:/*@$!,=~\\{}\[\]]+)*\.?"
+_IPV6 = r"[0-9A-Fa-f]*:[0-9A-Fa-f:.]*:[0-9A-Fa-f.]*(/[0-9]+)?"
+_HOST = rf"^((\*|(\*\.)?{_LABELS}|[0-9.]+/[0-9]+|\[{_IPV6}\])(:(\*|[0-9][0-9,-]*))?|{_IPV6})$"
+_REQUESTS = {
+    "host": _text(_HOST),
+    "methods": _list(_text(f"^{network.METHOD}$")) | {"minItems": 1},
+    "paths": _list(_text(f"^{network.PATH}$")) | {"minItems": 1},
+}
+_AMOUNTS = {"rate": _text(r"^\s*[1-9][0-9]*\s*/\s*\S") | {"examples": ["60/min"]}, "bytes": _SIZE_LIMIT}
+_SECRET = {
+    "from": _text(f"^({'|'.join(credentials.SOURCES.values())})$") | {"examples": list(credentials.SOURCES)},
+    "hosts": _list(_text(_HOST, unless=r"^\*(:|$)")) | {"minItems": 1},
+    "ttl": _DURATION_LIMIT,
+}
+
+
+def _rules(properties: Shape) -> Shape:
+    return _list({"anyOf": [_text(_HOST), _table(properties) | {"required": ["host"]}]})
+
 
 _SHAPES: dict[Callable[[object], object], Shape] = {
     values.parent: {"anyOf": [{"enum": list(PRESETS)}, _text(r"\S", unless=_VARIABLE)]},
@@ -54,16 +76,27 @@ _SHAPES: dict[Callable[[object], object], Shape] = {
     values.passed_names: _list(_text(f"^{values.NAME.replace('_', '_*')}$")),
     values.variables: _table({})
     | {"patternProperties": {f"^{values.NAME}$": {"type": ["string", "integer", "boolean"]}}},
-    values.duration: _limit(_DURATION, 1e-9, units.MOST_SECONDS, "30s"),
-    values.size: _limit(_SIZE, 1, 2**63 - 1, "100MB"),
+    values.duration: _DURATION_LIMIT,
+    values.size: _SIZE_LIMIT,
     values.memory: _limit(_SIZE, values.LEAST_MEMORY, 2**63 - 1, "512MB"),
     values.cpus: _limit(r"[0-9]*\.?[0-9]+", values.LEAST_CPUS, values.MOST_CPUS, 2),
     values.processes: _limit("[0-9]+", values.LEAST_PROCESSES, values.MOST_PROCESSES, 256, "integer"),
+    values.path: _text(r"\S", unless=_VARIABLE),
+    values.allowed: _rules(_REQUESTS | _AMOUNTS),
+    values.denied: _rules(_REQUESTS),
+    values.pins: {"type": "object", "additionalProperties": _text(r"^([0-9]+(\.[0-9]+){3}|.*:.*:.*)$")},
+    values.registries: _list({"enum": list(network.REGISTRIES)}),
+    values.published: _list(
+        {"type": ["integer", "string"], "minimum": 1, "maximum": 65535, "pattern": "^([0-9]+:)?[0-9]+$"}
+    ),
+    values.secrets: _table({}, "null")
+    | {"patternProperties": {f"^{values.NAME}$": _table(_SECRET) | {"required": ["from", "hosts"]}}},
 }
 _SECTIONS = {
     "files": "The host's files that a sandbox sees. A relative path starts at the workspace.",
     "env": "The variables that a sandbox has. By default it has none of the host's.",
     "limits": 'What a sandbox may use up. "none" lifts a limit.',
+    "network": "Where a sandbox may connect. By default, nowhere.",
 }
 
 

@@ -13,6 +13,7 @@ from fumehood.escape import printable
 from fumehood.policy import presets
 from fumehood.policy.mistakes import Mistake, closest
 from fumehood.policy.schema import KEYS, Settings, accumulate, check
+from fumehood.policy.sections import FrozenTable, Secret
 
 
 class Stack(NamedTuple):
@@ -32,7 +33,40 @@ def lay(base: Stack, layer: Settings, sources: tuple[str, ...] = ()) -> Stack:
             stated.add(name)
         elif not key.restricts(settings[name]):
             stated.discard(name)
+    _refuse_clashes(settings, layer)
+    if ca_file := layer.get("network.ca_file"):
+        sources += (ca_file, os.path.realpath(ca_file))
     return Stack(settings, frozenset(stated), accumulate(sources, base.sources))
+
+
+def _refuse_clashes(settings: Settings, layer: Settings) -> None:
+    for name in settings.get("secrets", ()):
+        if name in settings.get("env.set", ()):
+            key = ("secrets", name) if name in layer.get("secrets", ()) else ("env", "set", name)
+            raise Mistake("this variable is both a secret and set by env.set; keep one", key)
+    published: dict[int, int] = {}
+    for outer, inner in layer.get("network.publish", ()):
+        if published.setdefault(outer, inner) != inner:
+            raise Mistake(f"the host's port {outer} is published twice; keep one", ("network", "publish"))
+
+
+def _anchored(layer: Settings, file: str) -> Settings:
+    """Make absolute the paths that start at the policy's file, or with no file at the current folder."""
+
+    def absolute(path: str) -> str:
+        return os.path.abspath(os.path.join(os.path.dirname(file), os.path.expanduser(path)))
+
+    def anchored(secret: Secret) -> Secret:
+        kind, _, place = secret.source.partition(":")
+        return Secret(f"file:{absolute(place)}", secret.hosts, secret.ttl) if kind == "file" else secret
+
+    if "network.ca_file" in layer:
+        layer["network.ca_file"] = ca_file = absolute(layer["network.ca_file"])
+        if not os.path.isfile(ca_file):
+            raise Mistake(f"there is no file {ca_file}; name one in PEM format", ("network", "ca_file"))
+    if "secrets" in layer:
+        layer["secrets"] = FrozenTable({name: anchored(secret) for name, secret in layer["secrets"].items()})
+    return layer
 
 
 def from_preset(name: str) -> Stack:
@@ -42,12 +76,12 @@ def from_preset(name: str) -> Stack:
 
 def from_document(document: object) -> Stack:
     try:
-        layer = check(document)
+        layer = _anchored(check(document), "")
+        extends = layer.pop("extends", presets.DEFAULT)
+        base = from_preset(extends) if extends in presets.PRESETS else from_file(extends, ["policy"])
+        return lay(base, layer)
     except Mistake as mistake:
         raise mistake.at("policy") from None
-    extends = layer.pop("extends", presets.DEFAULT)
-    base = from_preset(extends) if extends in presets.PRESETS else from_file(extends, ["policy"])
-    return lay(base, layer)
 
 
 def from_file(path: str, named_by: Sequence[str] = ()) -> Stack:
@@ -68,8 +102,11 @@ def from_file(path: str, named_by: Sequence[str] = ()) -> Stack:
             break
         path = os.path.join(os.path.dirname(real), os.path.expanduser(extends))
     stack = from_preset(extends)
-    for layer, sources in reversed(layers.values()):
-        stack = lay(stack, layer, sources)
+    for path, (layer, sources) in zip(reversed(chain), reversed(layers.values()), strict=False):
+        try:
+            stack = lay(stack, layer, sources)
+        except Mistake as mistake:
+            raise mistake.at(path) from None
     return stack
 
 
@@ -79,7 +116,7 @@ def _read(path: str, named_by: str | None) -> Settings:
     text = ""
     try:
         text = formats.read_text(path)
-        return check(formats.parse(text, path))
+        return _anchored(check(formats.parse(text, path)), os.path.realpath(path))
     except Mistake as mistake:
         mistake.line = mistake.line or formats.line_of(mistake.key, text)
         raise mistake.at(path) from None

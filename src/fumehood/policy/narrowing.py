@@ -4,12 +4,22 @@ Either side may be hostile. Wherever it cannot be shown that both allow a thing,
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 from fumehood.policy.paths import absolute
 from fumehood.policy.schema import accumulate
-from fumehood.policy.sections import Env, Files, FrozenTable, Limits, passes
+from fumehood.policy.sections import (
+    EVERY_PORT,
+    Env,
+    Files,
+    FrozenTable,
+    Limits,
+    Network,
+    Rule,
+    Secret,
+    passes,
+)
 
 Amount = TypeVar("Amount", int, float)
 
@@ -35,7 +45,8 @@ def _exempts(side: Files, entry: str) -> bool:
     return not side.protect or entry in side.unprotect
 
 
-def env(a: Env, b: Env) -> Env:
+def env(a: Env, b: Env, unguarded: Iterable[str] = ()) -> Env:
+    """`unguarded` are the host's variables that only a secret kept out, where that secret is dropped."""
     # A pattern is matched here as if it were a name. Only a `*` matches its `*`, so a match covers it whole.
     passed = [name for name in a.pass_ if passes(b, name)] + [name for name in b.pass_ if passes(a, name)]
     fixed = {}
@@ -44,7 +55,8 @@ def env(a: Env, b: Env) -> Env:
             fixed[name] = value
         elif passes(a, name) and passes(b, name):
             fixed[name] = ""  # Both hide the host's value, and dropping the name would let it in.
-    return Env(tuple(dict.fromkeys(passed)), FrozenTable(fixed))
+    blanks = {name: "" for name in sorted(unguarded) if passes(a, name) and passes(b, name)}
+    return Env(tuple(dict.fromkeys(passed)), FrozenTable(blanks | fixed))
 
 
 def limits(a: Limits, b: Limits) -> Limits:
@@ -52,6 +64,34 @@ def limits(a: Limits, b: Limits) -> Limits:
     return Limits(
         **{name: _least(getattr(a, name), getattr(b, name)) for name in amounts}, hard=a.hard or b.hard
     )
+
+
+def network(a: Network, b: Network) -> Network:
+    allow: tuple[Rule, ...] = ()
+    if a.allow and b.allow:
+        from fumehood.policy import overlap
+
+        allow = overlap.rules(a.allow, b.allow)
+    # A name that the two sides send to different places has no place that both allow.
+    disputed = sorted(name for name in {*a.hosts, *b.hosts} if a.hosts.get(name) != b.hosts.get(name))
+    return Network(
+        allow=allow,
+        deny=accumulate(a.deny + b.deny, tuple(Rule(name, EVERY_PORT) for name in disputed)),
+        hosts=FrozenTable({name: address for name, address in a.hosts.items() if name not in disputed}),
+        ca_file=a.ca_file if a.ca_file == b.ca_file else None,
+        registries=tuple(tool for tool in a.registries if tool in b.registries),
+        require_tls=a.require_tls or b.require_tls,
+        bytes=_least(a.bytes, b.bytes),
+        publish=tuple(ports for ports in a.publish if ports in b.publish),
+    )
+
+
+def secrets(a: Mapping[str, Secret], b: Mapping[str, Secret]) -> Mapping[str, Secret]:
+    if not a or not b:
+        return FrozenTable()
+    from fumehood.policy import overlap
+
+    return overlap.secrets(a, b)
 
 
 def _least(a: Amount | None, b: Amount | None) -> Amount | None:

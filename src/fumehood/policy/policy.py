@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache, cached_property
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from fumehood.errors import PolicyError
 from fumehood.policy import layers, narrowing
@@ -18,9 +18,9 @@ from fumehood.policy.mistakes import Mistake, shown, suggestion
 from fumehood.policy.paths import composed
 from fumehood.policy.presets import DEFAULT, PRESETS
 from fumehood.policy.schema import KEYS, Settings, accumulate
-from fumehood.policy.sections import Env, Files, Limits, passes
+from fumehood.policy.sections import Env, Files, FrozenTable, Limits, Network, Secret, passes
 
-_SECTIONS: dict[str, type[Struct]] = {"files": Files, "env": Env, "limits": Limits}
+_SECTIONS: dict[str, type[Struct]] = {"files": Files, "env": Env, "limits": Limits, "network": Network}
 
 
 class Policy(Struct, frozen=True, dict=True):
@@ -36,6 +36,8 @@ class Policy(Struct, frozen=True, dict=True):
     accept_unenforced: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()
     stated: frozenset[str] = frozenset()
+    network: Network = field(default_factory=Network)
+    secrets: Mapping[str, Secret] = field(default_factory=FrozenTable)
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Policy":
@@ -56,13 +58,17 @@ class Policy(Struct, frozen=True, dict=True):
 
     def narrow(self, other: "Policy") -> "Policy":
         """What both policies allow."""
+        secrets = narrowing.secrets(self.secrets, other.secrets)
+        unguarded = (_guarded(self.secrets) | _guarded(other.secrets)) - _guarded(secrets)
         return Policy(
             files=narrowing.files(self.files, other.files),
-            env=narrowing.env(self.env, other.env),
+            env=narrowing.env(self.env, other.env, unguarded),
             limits=narrowing.limits(self.limits, other.limits),
             accept_unenforced=tuple(id for id in self.accept_unenforced if id in other.accept_unenforced),
             sources=accumulate(self.sources, other.sources),
             stated=self.stated | other.stated,
+            network=narrowing.network(self.network, other.network),
+            secrets=secrets,
         )
 
     @cached_property
@@ -97,6 +103,8 @@ def with_flags(
     write: Iterable[str] = (),
     env: Iterable[str] = (),
     timeout: str | None = None,
+    allow: Iterable[str] = (),
+    publish: Iterable[str | int] = (),
 ) -> Policy:
     """Add the command line's grants. An `env` entry is NAME to pass, or NAME=VALUE to set."""
     variables = [entry.partition("=") for entry in env]
@@ -106,25 +114,34 @@ def with_flags(
         ("--env", "env.pass", [name for name, equals, _ in variables if not equals]),
         ("--env", "env.set", {name: value for name, equals, value in variables if equals}),
         ("--timeout", "limits.time", timeout),
+        ("--allow", "network.allow", list(allow)),
+        ("--publish", "network.publish", list(publish)),
     )
-    settings, layer = _settings(policy), {}
+    stack = start = layers.Stack(_settings(policy), policy.stated, policy.sources)
     for flag, key, typed in flags:
         if typed in (None, [], {}):
             continue
         try:
             value = KEYS[key].read(typed)
+            value = accumulate(stack.settings[key], value) if isinstance(value, tuple) else value
+            stack = layers.lay(stack, {key: value})
         except Mistake as mistake:
             raise mistake.at(flag) from None
-        layer[key] = accumulate(settings[key], value) if isinstance(value, tuple) else value
-    return (
-        _build(layers.lay(layers.Stack(settings, policy.stated, policy.sources), layer)) if layer else policy
-    )
+    return policy if stack is start else _build(stack)
 
 
 def environment(policy: Policy, host: Mapping[str, str]) -> dict[str, str]:
     """The variables that the policy passes from the host, and over them the ones that it sets."""
     passed = {name: host[name] for name in host if passes(policy.env, name)} if policy.env.pass_ else {}
+    for name in _guarded(policy.secrets):
+        passed.pop(name, None)
     return {**passed, **policy.env.set}
+
+
+def _guarded(secrets: Mapping[str, Secret]) -> set[str]:
+    """The host's variables that may hold a secret's real value, and so never enter."""
+    sources = (secret.source.partition(":") for secret in secrets.values())
+    return {*secrets, *(name for kind, _, name in sources if kind == "env")}
 
 
 @cache
@@ -143,22 +160,22 @@ def _keys(section: str) -> Iterable[tuple[str, str]]:
 def _build(stack: layers.Stack) -> Policy:
     settings = stack.settings
     sections: dict[str, Any] = {
-        section: kind(**{field: settings[key] for field, key in _keys(section) if key in settings})
+        section: kind(**{name: settings[key] for name, key in _keys(section) if key in settings})
         for section, kind in _SECTIONS.items()
     }
-    waived = settings.get("accept_unenforced", ())
-    return Policy(**sections, accept_unenforced=waived, sources=stack.sources, stated=stack.stated)
+    top = {key: settings[key] for key in ("accept_unenforced", "secrets") if key in settings}
+    return Policy(**sections, **top, sources=stack.sources, stated=stack.stated)
 
 
 def _settings(policy: Policy) -> Settings:
-    return {"accept_unenforced": policy.accept_unenforced} | {
-        key: getattr(getattr(policy, section), field)
-        for section in _SECTIONS
-        for field, key in _keys(section)
+    return {"accept_unenforced": policy.accept_unenforced, "secrets": policy.secrets} | {
+        key: getattr(getattr(policy, section), name) for section in _SECTIONS for name, key in _keys(section)
     }
 
 
 def _canonical(value: object) -> object:
     if isinstance(value, Mapping):
-        return sorted(value.items())
-    return sorted(set(map(composed, value))) if isinstance(value, tuple) else value
+        return sorted((name, _canonical(entry)) for name, entry in value.items())
+    if isinstance(value, Secret):
+        return value.source, _canonical(value.hosts), value.ttl
+    return sorted({composed(str(entry)) for entry in value}) if isinstance(value, tuple) else value

@@ -73,7 +73,7 @@ DOCUMENTS: dict[str, dict[str, dict[str, object]]] = {
         },
     },
     "standard": {"limits": {"memory": "8GB", "processes": 4096, "disk": "10GB", "output": "16MB"}},
-    "trusted": {"files": {"write": ["~"], "deny": CREDENTIAL_STORES}},
+    "trusted": {"files": {"write": ["~"], "deny": CREDENTIAL_STORES}, "network": {"allow": ["*:*"]}},
 }
 
 PRESETS = tuple(DOCUMENTS)

@@ -15,11 +15,11 @@ from fumehood.policy.sections import FrozenTable
 Settings = dict[str, Any]
 
 
-def accumulate(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[str, ...]:
+def accumulate(old: tuple[values.T, ...], new: tuple[values.T, ...]) -> tuple[values.T, ...]:
     return tuple(dict.fromkeys(old + new))
 
 
-def _overlay(old: FrozenTable, new: FrozenTable) -> FrozenTable:
+def _overlay(old: FrozenTable[object], new: FrozenTable[object]) -> FrozenTable[object]:
     return FrozenTable({**old, **new})
 
 
@@ -58,10 +58,19 @@ KEYS = {
     "limits.cpus": Key(values.cpus, "Share of CPUs.", bool),
     "limits.processes": Key(values.processes, "Processes and threads, fumehood's own two included.", bool),
     "limits.hard": Key(values.boolean, "Refuse to start where a limit can only be watched.", bool),
+    "network.allow": Key(values.allowed, "Hosts that can be reached; by default on ports 80 and 443.", bool),
+    "network.deny": Key(values.denied, "Hosts that are refused, whatever is allowed.", merge=accumulate),
+    "network.hosts": Key(values.pins, "Names pinned to an address, which may be private.", merge=_overlay),
+    "network.ca_file": Key(values.path, "More certificates to trust upstream, from the policy file."),
+    "network.registries": Key(values.registries, "Tools whose package index can be read.", bool),
+    "network.require_tls": Key(values.boolean, "Whether connections without TLS are refused."),
+    "network.bytes": Key(values.size, "All that a sandbox may send and receive."),
+    "network.publish": Key(values.published, "Ports of the sandbox to offer on the host's loopback."),
+    "secrets": Key(values.secrets, "Variables whose real value only their hosts receive.", bool, _overlay),
 }
 
 _SECTIONS = tuple(dict.fromkeys(key.partition(".")[0] for key in KEYS if "." in key))
-_UNSUPPORTED = ("network", "secrets", "commands", "code", "tools", "approvals", "filters")
+_UNSUPPORTED = ("commands", "code", "tools", "approvals", "filters")
 
 # What other tools call the same thing, where the spelling gives no clue.
 _SYNONYMS = {
@@ -73,6 +82,8 @@ _SYNONYMS = {
     "environment": "env",
     "filesystem": "files",
     "resources": "limits",
+    "egress": "network",
+    "ports": "network.publish",
 }
 
 
@@ -110,7 +121,10 @@ def _entries(table: object, place: tuple[str, ...]) -> Iterator[tuple[tuple[str,
 def _fix(name: str, section: str) -> str:
     if name == "$schema":
         return "it is for editors, and takes the path of a schema at the top level"
-    homes = {leaf: home for home, _, leaf in (key.rpartition(".") for key in (*KEYS, *_SECTIONS))}
+    homes: dict[str, str] = {}
+    for home, _, known in (key.rpartition(".") for key in (*KEYS, *_SECTIONS)):
+        if known not in homes or home == section:  # Two sections have a "deny".
+            homes[known] = home
     leaf = name.rpartition(".")[2]
     leaf = _SYNONYMS.get(leaf.lower(), leaf).rpartition(".")[2]
     neighbours = [other for other, home in homes.items() if home == section]

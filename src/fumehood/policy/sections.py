@@ -5,18 +5,25 @@ Presets are shared by every sandbox of a process, so nothing here can be changed
 
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from typing import Literal, NoReturn
+from typing import Literal, NoReturn, TypeVar
 
 from msgspec import Struct, field
 
+V = TypeVar("V")
 
-class FrozenTable(dict[str, str]):
+Ports = tuple[tuple[int, int], ...]
+"""Spans of ports, in order, each with its first and its last."""
+WEB_PORTS: Ports = ((80, 80), (443, 443))
+EVERY_PORT: Ports = ((1, 65535),)
+
+
+class FrozenTable(dict[str, V]):
     """A mapping that hashes and cannot change. It is a dict so that every encoder takes it."""
 
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(frozenset(self.items()))
 
-    def __reduce__(self) -> tuple[type, tuple[dict[str, str]]]:
+    def __reduce__(self) -> tuple[type, tuple[dict[str, V]]]:
         return FrozenTable, (dict(self),)
 
     def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
@@ -59,6 +66,60 @@ class Limits(Struct, frozen=True):
     cpus: float | None = None
     processes: int | None = None
     hard: bool = False
+
+
+class Rate(Struct, frozen=True):
+    """At most `count` requests in any window of `seconds`."""
+
+    count: int
+    seconds: float
+
+
+class Rule(Struct, frozen=True):
+    """`host` is `*`, `*.name`, a name, an address or a CIDR, normalised. No methods, or no paths, is any."""
+
+    host: str
+    ports: Ports = WEB_PORTS
+    methods: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()
+    rate: Rate | None = None
+    bytes: int | None = None
+
+    @staticmethod
+    def parse(entry: str | Mapping[str, object]) -> "Rule":
+        """Read one entry of `network.allow`."""
+        from fumehood.policy.network import allow_rule
+
+        return allow_rule(entry)
+
+    def has_port(self, port: int) -> bool:
+        return any(low <= port <= high for low, high in self.ports)
+
+    def __str__(self) -> str:
+        from fumehood.policy.network import spelled
+
+        return spelled(self)
+
+
+class Network(Struct, frozen=True):
+    """`hosts` pins names to addresses. `publish` holds pairs of the host's port and the sandbox's."""
+
+    allow: tuple[Rule, ...] = ()
+    deny: tuple[Rule, ...] = ()
+    hosts: Mapping[str, str] = field(default_factory=FrozenTable)
+    ca_file: str | None = None
+    registries: tuple[str, ...] = ()
+    require_tls: bool = False
+    bytes: int | None = None
+    publish: tuple[tuple[int, int], ...] = ()
+
+
+class Secret(Struct, frozen=True):
+    """Where a value is kept, as "kind:place"; who may receive it; and the seconds until it is read again."""
+
+    source: str
+    hosts: tuple[Rule, ...]
+    ttl: float | None = None
 
 
 def passes(env: Env, name: str) -> bool:

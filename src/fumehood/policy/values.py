@@ -8,7 +8,7 @@ nothing.
 import os
 import re
 from collections.abc import Callable, Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from fumehood.policy.mistakes import Mistake, shown, suggestion
 from fumehood.policy.sections import FrozenTable
@@ -45,14 +45,31 @@ def boolean(value: object) -> bool:
     return str(value).lower() == "true"
 
 
-def list_of(read: Callable[[object], str]) -> Callable[[object], tuple[str, ...]]:
-    def read_list(value: object) -> tuple[str, ...]:
+def list_of(read: Callable[[object], T]) -> Callable[[object], tuple[T, ...]]:
+    def read_list(value: object) -> tuple[T, ...]:
         if not isinstance(value, list | tuple):
             fix = f"[{shown(value)}]" if isinstance(value, str) else '["a", "b"], or [] for nothing'
             raise Mistake(f"expected a list, not {shown(value)}; write {fix}")
         return tuple(dict.fromkeys(map(read, value)))
 
     return read_list
+
+
+def table(value: Mapping[Any, object], readers: Mapping[str, Callable[[object], Any]]) -> dict[str, Any]:
+    fields = {}
+    for name, entry in value.items():
+        try:
+            if name not in readers:
+                raise Mistake(f"unknown key; {suggestion(str(name), readers)}")
+            fields[name] = readers[name](entry)
+        except Mistake as mistake:
+            raise Mistake(mistake.problem, (str(name), *mistake.key)) from None
+    return fields
+
+
+def later(module: str, reader: str) -> Callable[[object], Any]:
+    """A reader that is imported once a document has its key, so that no other policy pays for it."""
+    return lambda value: getattr(__import__(f"fumehood.policy.{module}", fromlist=[reader]), reader)(value)
 
 
 def access(value: object) -> str:
@@ -119,19 +136,19 @@ def passed_name(value: object) -> str:
     return name
 
 
-def variables(value: object) -> FrozenTable:
+def variables(value: object) -> FrozenTable[str]:
     if not isinstance(value, Mapping):
         raise Mistake('expected a table of names and values, like { TZ = "UTC" }')
-    table = {}
+    fixed = {}
     for name, setting in value.items():
         if not _is_name(name):
             raise Mistake(f'{shown(name)} is not a variable\'s name; write it like "TZ"')
         try:
             # Not floats: 3.10 would become "3.1".
-            table[name] = shown(setting) if _is_short_integer(setting) else text(setting)
+            fixed[name] = shown(setting) if _is_short_integer(setting) else text(setting)
         except Mistake as mistake:
             raise Mistake(mistake.problem, (name,)) from None
-    return FrozenTable(table)
+    return FrozenTable(fixed)
 
 
 def limit(parse: Callable[[str], T]) -> Callable[[object], T | None]:
@@ -196,6 +213,9 @@ def waiver(value: object) -> str:
 
 grants, caches, patterns = list_of(grant), list_of(cache), list_of(pattern)
 passed_names, waivers = list_of(passed_name), list_of(waiver)
+allowed, denied, pins = later("network", "allowed"), later("network", "denied"), later("network", "pins")
+registries, published = later("network", "registries"), later("network", "published")
+secrets = later("credentials", "secrets")
 
 
 def _is_name(name: object) -> bool:
