@@ -172,8 +172,8 @@ class Handler(SimpleHTTPRequestHandler):
 
     def route_echo(self):
         headers = {name.lower(): value for name, value in self.headers.items()}
-        echo = dict(method=self.command, path=self.path, headers=headers, body=self.body.decode("latin-1"))
-        return json.dumps(echo).encode()
+        echo = {"method": self.command, "path": self.path, "headers": headers}
+        return json.dumps(echo | {"body": self.body.decode("latin-1")}).encode()
 
     def route_body(self):
         return self.body

@@ -1,7 +1,6 @@
-"""Carry a server's answer to the client: scrubbed if it may hold a secret, and watched if it is an index's."""
+"""Carry a server's answer to the client: scrubbed if it may hold a secret, watched if it is an index's."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Protocol
 
 import h11
@@ -28,7 +27,7 @@ class Answer:
         """No request may follow this one."""
         self.begun = False
         """It is too late for an answer of our own."""
-        self.redactor: Callable[..., scrub.Redactor] | None = None
+        self.hidden: list[scrub.NewRedactor] = []
         self.watch: Callable[[int, Headers], Watcher | None] = lambda status, headers: None
 
     async def carry(self, reader: Reader) -> bool:
@@ -55,18 +54,15 @@ class Answer:
 
     async def _send_head(self, head: Response, headers: Headers, own: Headers | None = None) -> None:
         reason = head.reason
-        if self.redactor:
-            reason = scrub.scrubbed(reason, self.redactor())
-            headers = scrub.scrubbed_headers(headers, self.redactor)
+        if self.hidden:
+            scrubber = scrub.Scrubber(self.hidden)
+            reason, headers = scrubber.flush(reason), scrubber.headers(headers)
         self.begun = head.status_code >= 200 or head.status_code == 101
         await self._client.send(messages.response_head(head.status_code, reason, headers + (own or [])))
 
     async def _carry_final(self, reader: Reader, head: h11.Response, request: h11.Request) -> None:
-        headers, length, came_chunked = (
-            head.headers.raw_items(),
-            messages.length_of(head),
-            messages.is_chunked(head),
-        )
+        headers = head.headers.raw_items()
+        length, came_chunked = messages.length_of(head), messages.is_chunked(head)
         empty = request.method == b"HEAD" or head.status_code in (204, 304) or length == 0
         self.last |= messages.is_last(head) or not (empty or came_chunked or length)
         own = [(b"Connection", b"close")] if self.last else []
@@ -77,15 +73,15 @@ class Answer:
 
         decoder = scrub.Decoder(headers)
         watcher = self.watch(head.status_code, headers) if decoder.understood else None
-        if self.redactor and not decoder.understood:
+        if self.hidden and not decoder.understood:
             raise Unreachable("the server's answer has a Content-Encoding that cannot be checked for secrets")
-        chunked = bool(came_chunked or self.redactor) and request.http_version == b"1.1"
-        if came_chunked or self.redactor:
+        chunked = bool(came_chunked or self.hidden) and request.http_version == b"1.1"
+        if came_chunked or self.hidden:
             headers = without(headers, b"content-length", b"transfer-encoding")
-        if self.redactor:
+        if self.hidden:
             headers = without(headers, b"content-encoding", b"accept-ranges")
         await self._send_head(head, headers, [*own, _CHUNKED] if chunked else own)
-        if came_chunked or self.redactor or watcher:
+        if came_chunked or self.hidden or watcher:
             await self._carry_body(reader, length, chunked, decoder, watcher)
             return reader.release()
         reader.release()
@@ -96,34 +92,34 @@ class Answer:
     async def _carry_body(
         self, reader: Reader, left: int | None, chunked: bool, decoder: scrub.Decoder, watcher: Watcher | None
     ) -> None:
-        redactor = self.redactor() if self.redactor else None
+        scrubber = scrub.Scrubber(self.hidden) if self.hidden else None
         frame: Callable[[bytes], bytes] = messages.chunk if chunked else bytes
         ending = b""
         while isinstance(event := await reader.next(), h11.Data):
             data = bytes(event.data)
-            for piece in decoder.feed(data) if redactor or watcher else ():
+            for piece in decoder.feed(data) if scrubber or watcher else ():
                 if watcher:
                     watcher.feed(piece)
-                await self._client.send(frame(redactor.feed(piece)) if redactor else b"")
+                await self._client.send(frame(scrubber.feed(piece)) if scrubber else b"")
             left = None if left is None else left - len(data)
-            if not redactor and left == 0:  # These bytes are the end, which the watcher must see first.
+            if not scrubber and left == 0:  # These bytes are the end, which the watcher must see first.
                 ending = data
-            elif not redactor:
+            elif not scrubber:
                 await self._client.send(frame(data))
         assert isinstance(event, h11.EndOfMessage)
         trailers = event.headers.raw_items()
         if watcher:
             watcher.finish()
-        if redactor and self.redactor:
+        if scrubber:
             decoder.finish()
-            ending, trailers = frame(redactor.flush()), scrub.scrubbed_headers(trailers, self.redactor)
+            ending, trailers = frame(scrubber.flush()), scrubber.headers(trailers)
         await self._client.send(ending + messages.last_chunk(trailers) if chunked else ending)
 
     async def carry_frames(self, server: Stream) -> None:
-        if not self.redactor:
+        if not self.hidden:
             await pump(server, self._client, None)
             return
-        frames = scrub.Frames(partial(self.redactor, same_length=True))
+        frames = scrub.Frames(self.hidden)
         while data := await server.receive():
             for start in range(0, len(data), 4096):  # Tiny frames are slow, and others need the loop.
                 await self._client.send(frames.feed(data[start : start + 4096]))

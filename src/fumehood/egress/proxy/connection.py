@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from fumehood.decision import Decision
-from fumehood.egress.proxy import opening
+from fumehood.egress.proxy import opening, scrub
 from fumehood.egress.proxy.dial import Dialler, Resolver, Route, system_resolver
 from fumehood.egress.proxy.exchange import Exchanges
 from fumehood.egress.proxy.heads import is_name_of, refusal
@@ -49,6 +49,7 @@ class Proxy:
         self.network, self.judge, self.record = network, judge, record
         self.secrets, self.authority, self.registries = secrets, authority, registries
         self.dialler = Dialler(judge, network.ca_file, resolver)
+        self.credentials = scrub.hiding(registries.credentials if registries else ())
         self.patience = patience
         """Seconds for a client's handshake or head. Nothing else of a client's is timed."""
 
@@ -108,15 +109,21 @@ class Connection:
 
     async def _carry(self) -> None:
         if self.inspected or self.proxy.network.require_tls or self.target.port in WEB_PORTS:
-            return await self._carry_known()
+            await self._carry_known()
+            return
         try:
             server = await self.reach()
         except (Denied, Unreachable) as failure:
-            return await self._explain(failure)
+            await self._explain(failure)
+        else:
+            await self._carry_any(server)
+
+    async def _carry_any(self, server: Stream) -> None:
         down = pump(server, self._client)  # The server may speak first.
         try:
             if await alongside(self._judge_any(server), down) != "http":
-                return await self.both_ways(pump(self._client, server), down)
+                await self.both_ways(pump(self._client, server), down)
+                return
         finally:
             await stop(down)
         await Exchanges(self, self._client, tls=False).run()

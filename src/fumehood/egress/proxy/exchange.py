@@ -29,8 +29,9 @@ class Exchanges:
         self._proxy, self._target = connection.proxy, connection.target
 
     async def run(self) -> None:
-        while await self._another_comes() and await self._exchange():
-            pass
+        more = bool(await self._client.peek())
+        while more:
+            more = await self._exchange() and await self._another_comes()
         await self._client.finish()
         with suppress(TimeoutError):
             async with asyncio.timeout(LINGER):
@@ -39,8 +40,7 @@ class Exchanges:
 
     async def _another_comes(self) -> bool:
         """Wait for as long as both ends do. A server that speaks out of turn is hung up on."""
-        if not (server := self._connection.server):
-            return bool(await self._client.peek())
+        server = await self._connection.reach(self._tls)
         request, hang_up = asyncio.create_task(self._client.peek()), asyncio.create_task(server.peek())
         try:
             await asyncio.wait((request, hang_up), return_when=asyncio.FIRST_COMPLETED)
@@ -122,16 +122,19 @@ class Exchanges:
         target, secrets, registries = self._target, self._proxy.secrets, self._proxy.registries
         headers = heads.outgoing(request, target)
         if registries and self._connection.inspected:
-            headers = heads.for_watching(headers)
+            asked = heads.for_watching(headers)
+            headers = registries.authorise(target, path.decode(), asked, request.method, tls=self._tls)
             answer.watch = partial(registries.watch, target, path.decode())
-            headers = list(registries.authorise(target, path.decode(), headers, tls=self._tls))
+            if not set(headers) <= set(asked):
+                answer.hidden.append(self._proxy.credentials)
         if secrets and secrets.covers(target):
-            headers = heads.for_scrubbing(headers)
+            answer.hidden.append(secrets.redactor)
             try:
                 headers = await secrets.inject(target, headers) if self._tls else headers
             except SandboxError as error:
                 raise Unreachable(str(error)) from None
-            answer.redactor = secrets.redactor
+        if answer.hidden:
+            headers = heads.for_scrubbing(headers)
         try:
             return h11.Request(method=request.method, target=path, headers=headers)
         except h11.LocalProtocolError:  # Its text quotes the value.

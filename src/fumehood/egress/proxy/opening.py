@@ -9,11 +9,11 @@ LIMIT = 64 * 1024
 
 Kind = Literal["tls", "http", "other", "unsure"]
 
-# As loose as the most forgiving server, so that whatever one would take for a request meets our strict parser.
+# As loose as the most forgiving server, so that whatever one takes for a request meets our strict parser.
 _METHOD = rb"\s*+[\w!#$%&'*+.^`|~-]{1,32}+"
 _REQUEST = re.compile(_METHOD + rb"(?=[^\S\n])[^\n]*?[^\S\n]HTTP/\d", re.IGNORECASE)
 _UNFINISHED = re.compile(rb"\s*+|" + _METHOD + rb"(?:[^\S\n][^\n]*+)?")
-_WITH_TARGET = re.compile(rb"\s*+\Z|" + _METHOD + rb"\s++(?:/|\w++://|\Z)")
+_WITH_TARGET = re.compile(_METHOD + rb"\s++(?:/|\w++://)")
 _COMMON = (b"GET ", b"HEAD ", b"POST ", b"PUT ", b"PATCH ", b"DELETE ", b"OPTIONS ", b"CONNECT ", b"TRACE ")
 _HTTP2 = b"PRI * HTTP/2"
 
@@ -27,9 +27,9 @@ def classify(data: bytes) -> Kind:
         return "http"
     if data != b"\x16" and not _UNFINISHED.fullmatch(data):
         return "other"
-    if len(data) <= LIMIT:
-        return "unsure"
-    return "http" if _WITH_TARGET.match(data) else "other"
+    if len(data) > LIMIT:
+        return "http" if len(data.split(None, 2)) < 2 or _WITH_TARGET.match(data) else "other"
+    return "http" if data.startswith(_COMMON) and _WITH_TARGET.match(data) else "unsure"
 
 
 def promising(data: bytes) -> bool:

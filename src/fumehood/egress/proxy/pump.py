@@ -66,7 +66,7 @@ class _Splice:
         self._waiting_for: Wire | None = None
         self.done: asyncio.Future[bool] = self._loop.create_future()
         self.done.add_done_callback(lambda _: self._wait_for(None))
-        self._step(self._start)
+        self._step(self._send_pending)
 
     def _step(self, action: Callable[[], None]) -> None:
         try:
@@ -91,7 +91,7 @@ class _Splice:
         elif wire is self._sink:
             self._loop.add_writer(wire.fd, self._step, self._drain)
 
-    def _start(self) -> None:
+    def _send_pending(self) -> None:
         early, self._source.pending = self._source.pending[: self._left], self._source.pending[self._left :]
         if early:
             self._sink.meter(len(early))
@@ -103,9 +103,10 @@ class _Splice:
         try:
             count = os.splice(self._source.fd, self._in, min(STEP, self._left), flags=os.SPLICE_F_NONBLOCK)
         except BlockingIOError:
-            return None
+            count = 0
         if not count:
-            return self._end()
+            self._read()
+            return
         self._left -= count
         try:
             self._source.meter(count)
@@ -114,6 +115,16 @@ class _Splice:
                 count -= os.splice(self._out, self._sink.fd, count, flags=os.SPLICE_F_NONBLOCK)
         finally:
             self._held = memoryview(os.read(self._out, count) if count else b"")
+
+    def _read(self) -> None:
+        """`splice` stops for good at TCP urgent data, and only `recv` can tell that from the end."""
+        with suppress(BlockingIOError):
+            self._source.pending = self._source.socket.recv(min(STEP, self._left))
+            self._source.meter(len(self._source.pending))
+            if self._source.pending:
+                self._send_pending()
+            else:
+                self._end()
 
     def _drain(self) -> None:
         try:

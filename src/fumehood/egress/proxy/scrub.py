@@ -1,28 +1,43 @@
 """Make what a server sends legible, so that a redactor sees each secret in one piece. No I/O."""
 
 import zlib
-from collections.abc import Callable, Iterator
-from typing import Protocol
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from fumehood.egress.proxy.messages import Headers, tokens
 from fumehood.egress.proxy.upstream import Unreachable
+from fumehood.scan.redactor import Redactor
 
 STEP = 64 * 1024
 
-
-class Redactor(Protocol):
-    def feed(self, data: bytes, /) -> bytes: ...
-    def flush(self) -> bytes: ...
+NewRedactor = Callable[[bool], Redactor]
+"""Its argument says whether lengths must stay the same."""
 
 
-def scrubbed(text: bytes, redactor: Redactor) -> bytes:
-    return redactor.feed(text) + redactor.flush()
+def hiding(values: Iterable[str]) -> NewRedactor:
+    replacements = {value.encode(): b"redacted" for value in values}
+    redactors = {same_length: Redactor(replacements, same_length) for same_length in (False, True)}
+    return lambda same_length: redactors[same_length].fresh()
 
 
-def scrubbed_headers(headers: Headers, new_redactor: Callable[[], Redactor]) -> Headers:
-    """A header with a secret in its name is dropped, since what replaces it may not be a name."""
-    clean = [(name, value) for name, value in headers if scrubbed(name, new_redactor()) == name]
-    return [(name, scrubbed(value, new_redactor())) for name, value in clean]
+class Scrubber:
+    """One stream through several redactors. After `flush` it begins another."""
+
+    def __init__(self, kinds: Iterable[NewRedactor], same_length: bool = False) -> None:
+        self._redactors = [new(same_length) for new in kinds]
+
+    def feed(self, data: bytes) -> bytes:
+        for redactor in self._redactors:
+            data = redactor.feed(data)
+        return data
+
+    def flush(self, data: bytes = b"") -> bytes:
+        for redactor in self._redactors:
+            data = redactor.feed(data) + redactor.flush()
+        return data
+
+    def headers(self, headers: Headers) -> Headers:
+        """One with a secret in its name is dropped, since what replaces it may not be a name."""
+        return [(name, self.flush(value)) for name, value in headers if self.flush(name) == name]
 
 
 def codings(headers: Headers) -> list[bytes]:
@@ -68,8 +83,8 @@ class Frames:
     a binary message's layout and a control frame's size limit.
     """
 
-    def __init__(self, new_redactor: Callable[[], Redactor]) -> None:
-        self._new_redactor, self._redactor = new_redactor, new_redactor()
+    def __init__(self, hidden: Sequence[NewRedactor]) -> None:
+        self._message, self._control = Scrubber(hidden, True), Scrubber(hidden, True)
         self._buffer = bytearray()
         self._left: int | None = None  # Of the data frame that is being read.
         self._opcode, self._final = 0, False
@@ -94,7 +109,7 @@ class Frames:
         if len(self._buffer) < end:
             return False
         if control:
-            out += _frame(first, scrubbed(bytes(self._buffer[start:end]), self._new_redactor()))
+            out += _frame(first, self._control.flush(bytes(self._buffer[start:end])))
         else:
             self._left = int.from_bytes(self._buffer[2:start]) if start > 2 else size
             self._opcode, self._final = first & 0x0F or self._opcode, bool(first & 0x80)
@@ -105,10 +120,9 @@ class Frames:
         piece = bytes(self._buffer[:left])
         del self._buffer[:left]
         self._left = left - len(piece) or None
-        payload, ends = self._redactor.feed(piece), self._final and self._left is None
-        if ends:
-            payload, self._redactor = payload + self._redactor.flush(), self._new_redactor()
-        elif not payload:
+        ends = self._final and self._left is None
+        payload = self._message.flush(piece) if ends else self._message.feed(piece)
+        if not (payload or ends):
             return b""
         opcode, self._opcode = self._opcode, 0
         return _frame(0x80 * ends | opcode, payload)
