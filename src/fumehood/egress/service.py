@@ -42,12 +42,12 @@ class Doorway(Protocol):
 
 
 class Egress:
-    def __init__(self, policy: Policy, record: Record) -> None:
+    def __init__(self, policy: Policy, record: Record, writable: tuple[str, ...] = ()) -> None:
         """This blocks, to read the secrets."""
         self._network = network = policy.network
         self._judge = judge = Judge(network)
         self.refusals = Refusals(judge, record)
-        self.secrets = Secrets(policy.secrets)
+        self.secrets = Secrets(policy.secrets, writable)
         self._registries = Registries(network.registries, judge) if network.registries else None
         self._authority = None
         rules = (*network.allow, *network.deny)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def prepare(policy: Policy, plan: Plan, trail: Trail) -> tuple["Egress", Plan]:
     from fumehood.egress.service import Egress
 
-    egress = Egress(policy, trail.decision)
+    egress = Egress(policy, trail.decision, tuple(path for path, writable in plan.grants if writable))
     files, environment = egress.furnish(HOME, dict(plan.environment))
     plan = plan._replace(environment=tuple(environment.items()), home=plan.home + files)
     if sources := egress.secrets.files:
