@@ -32,13 +32,15 @@ def pip_default(machine: Machine) -> tuple[str, str | None] | None:
 
 def _copies_of_pip(machine: Machine) -> Iterator[str]:
     prefixes = [sys.prefix, sys.base_prefix, *map(os.path.dirname, machine.path)]
-    for prefix in dict.fromkeys(glob.escape(prefix) for prefix in prefixes if prefix.startswith("/")):
-        for pattern in (
-            f"lib/python3*/*-packages/{_PIP_MODULE}",
-            "lib/python3*/ensurepip/_bundled/pip-*.whl",
-        ):
-            yield from machine.files(*glob.glob(f"{prefix}/{pattern}"))
+    for prefix in dict.fromkeys(prefix for prefix in prefixes if prefix.startswith("/")):
+        yield from machine.files(*_pips_under(prefix))
     yield from machine.programs("uv")
+
+
+@lru_cache(maxsize=128)
+def _pips_under(prefix: str) -> list[str]:
+    places = (f"*-packages/{_PIP_MODULE}", "ensurepip/_bundled/pip-*.whl")
+    return [path for place in places for path in glob.glob(f"{glob.escape(prefix)}/lib/python3*/{place}")]
 
 
 @lru_cache(maxsize=32)
