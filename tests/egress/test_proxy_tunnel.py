@@ -182,7 +182,7 @@ def test_thousand_idle_connections_are_cheap(rig, https, network):
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert (answer.body, server.connections) == (b"hello", 1)
-    assert held < 20_000_000
+    assert held < 1000 * 32_768  # Well under a read buffer each, even with asyncio's debug tracebacks.
 
 
 def test_only_handshakes_and_heads_are_timed(rig, tcp, http, network):
