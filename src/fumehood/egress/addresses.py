@@ -4,6 +4,7 @@ Several IPv6 ranges carry an IPv4 address inside, and a gateway delivers to that
 what they carry: on an IPv6-only network, every public host is reached through NAT64.
 """
 
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address, ip_network
 
 from fumehood.policy.ranges import special
@@ -21,6 +22,7 @@ def carried(address: str) -> tuple[str, ...]:
     return tuple(str(inner) for inner in inside if inner is not None)
 
 
+@lru_cache(maxsize=1024)
 def off_limits(address: str) -> str | None:
     """What kind of address this is, such as "loopback"; None if it is a public one."""
     kinds = (special(ip_network(ip_address(real))) for real in carried(address) or (address,))
