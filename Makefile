@@ -26,6 +26,7 @@ lint: .venv/.dev
 bench: .venv/.dev .venv/.bench .bench/node_modules
 	@$(COMPILE)
 	$(BIN)/python bench/startup.py
+	$(BIN)/python bench/network.py
 	@scripts/install-packages gcc:gcc libc6-dev
 	$(BIN)/python bench/work.py
 

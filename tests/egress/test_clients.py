@@ -164,6 +164,32 @@ def test_npm_installs_from_the_users_registries(online, https, home):  # noqa: F
     assert_refused(box.run(["npm", "install", "--registry", unlisted.url, "other"]), unlisted)
 
 
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_an_index_on_the_hosts_loopback(scheme, sandbox, request, ca, monkeypatch):
+    index = request.getfixturevalue(scheme)("127.0.0.1")
+    publish_wheel(index, index)
+    monkeypatch.setenv("PIP_INDEX_URL", f"{index.url}/simple")
+    monkeypatch.setenv("PIP_CERT", str(ca.file))
+    result = sandbox(network={"registries": ["pip"]}, env={"set": QUIET}).run([*PIP, "demo"])
+    assert result.ok, result
+    assert index.paths[-1].endswith(".whl")
+
+
+def test_the_workspace_cannot_name_an_index(sandbox, workspace, home, monkeypatch):  # noqa: F811
+    (home / ".npmrc").write_text("registry=https://index.test")
+    (workspace / ".npmrc").write_text("registry=https://planted.test")
+    monkeypatch.setenv("NPM_CONFIG_USERCONFIG", str(workspace / ".npmrc"))
+    box = sandbox(network={"registries": ["npm"]}, workspace=workspace)
+    assert box.run(["printenv", "npm_config_registry"]).stdout == "https://index.test/\n"
+
+
+def test_a_login_is_added_to_reads_alone_even_if_the_host_is_allowed_whole(online, https, monkeypatch):
+    need_program("curl")
+    monkeypatch.setenv("PIP_INDEX_URL", f"https://ada:pw@{(index := https('index.test')).address}")
+    assert online(index, registries=["pip"]).run(f"curl -f {index.url} && curl -f -d x {index.url}").ok
+    assert [request.headers["Authorization"] for request in index.requests] == ["Basic YWRhOnB3", None]
+
+
 def test_a_registry_is_read_only(online, https, monkeypatch):
     need_program("curl")
     monkeypatch.setenv("PIP_INDEX_URL", (index := https("index.test")).url)

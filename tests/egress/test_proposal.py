@@ -1,7 +1,10 @@
 """What `init --from-audit` proposes, from a log that the test writes."""
 
 import os
+import subprocess
+import sys
 import tomllib
+from pathlib import Path
 
 import pytest
 from egress.test_registries import home  # noqa: F401 (a fixture: the machine's settings are out of the way)
@@ -103,3 +106,21 @@ def test_the_count_is_bounded(ran):
     ran(*(asked(f"h{number}.test") for number in range(MOST_ENTRIES + 1)))
     assert len(proposed()["allow"]) == MOST_ENTRIES
     assert "The rest are left out" in propose(".").text()
+
+
+@pytest.mark.native
+def test_a_refused_run_becomes_a_policy_that_replaces_none_unasked(http):
+    def fumehood(*words):
+        argv = [sys.executable, "-P", "-m", "fumehood", *words]
+        return subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+
+    listed, unlisted, policy = http(), http("wanted.test"), Path("fumehood.toml")
+    script = f"import socket; socket.create_connection(({unlisted.name!r}, {unlisted.port}))"
+    assert fumehood("run", "--allow", listed.address, "--", sys.executable, "-c", script).returncode == 1
+    assert "Read them before use" in fumehood("init", "--from-audit").stdout
+    assert [rule.host for rule in Policy.load(policy).network.allow] == ["wanted.test"]
+    policy.write_text("# mine")
+    again = fumehood("init", "--from-audit")
+    assert (again.returncode, policy.read_text()) == (1, "# mine") and "wanted.test" in again.stdout
+    assert fumehood("init", "--from-audit", "--force").returncode == 0
+    assert "wanted.test" in policy.read_text()

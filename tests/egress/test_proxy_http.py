@@ -175,6 +175,9 @@ def test_registry_sees_the_whole_answer_before_the_client(rig, http, network):
     page, seen = os.urandom(400_000), []
     server = http(routes={"/": (200, {"Content-Encoding": "gzip"}, packed := gzip.compress(page))})
     registries = SimpleNamespace(
+        aliases={},
+        certificates=[],
+        targets=(),
         credentials=["index-password"],
         authorise=lambda _, path, headers, method, tls: [
             *headers,

@@ -233,6 +233,7 @@ def test_learned_hosts_are_few_and_never_private(both):
     assert sum(allows(judge, host) for host in hosts[4:]) == learning.MOST_HOSTS
     assert not allows(judge, "10.0.0.1") and not allows(judge, "::1")
     assert judge.address(Target("h0.test", 443), "10.0.0.1").effect == "deny"
+    assert judge.address(INDEX, "10.0.0.1").effect == "allow"
 
 
 @pytest.mark.parametrize(

@@ -23,16 +23,31 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--force", action="store_true", help="replace those files if they are there")
     parser.add_argument("--schema", action="store_true", help="print the JSON Schema, and write nothing")
     parser.add_argument("--json", action="store_true", help="report in JSON")
+    parser.add_argument(
+        "--from-audit",
+        nargs="?",
+        const="",
+        metavar="SANDBOX",
+        help="propose network rules from what a sandbox asked for (default: the latest in this folder)",
+    )
     options = parser.parse_args(argv)
     schema = json.dumps(json_schema(), indent=2)
     if options.schema:
         print(schema)
         return 0
+    proposal = None
+    if options.from_audit is not None:
+        from fumehood.cli.proposal import propose
+
+        proposal = propose(".", options.from_audit)
+    network, proposed = (proposal.text(), {"network": proposal.report()}) if proposal else ("", {})
     if os.path.lexists(POLICY) and not options.force:
+        if proposal:
+            print(json.dumps({"written": [], **proposed}) if options.json else network.strip())
         say(f"{POLICY} is there already; --force replaces it")
         return 1
     found = survey(".", _can_hide)
-    texts = {POLICY: policy_text(found), SCHEMA: schema + "\n"}
+    texts = {POLICY: policy_text(found) + network, SCHEMA: schema + "\n"}
     written = [name for name in texts if options.force or not os.path.lexists(name)]
     for name in written:
         try:
@@ -40,7 +55,8 @@ def main(argv: list[str]) -> int:
         except OSError as error:
             say(f"cannot write {name}: {error.strerror}")
             return 1
-    print(json.dumps({"written": written, **found._asdict()}) if options.json else _as_text(written, found))
+    report = {"written": written, **found._asdict(), **proposed}
+    print(json.dumps(report) if options.json else _as_text(written, found) + (network and f"\n{network}"))
     return 0
 
 

@@ -61,6 +61,7 @@ class Judge:
     def __init__(self, network: Network, clock: Callable[[], float] = time.monotonic) -> None:
         self._network, self._clock = network, clock
         self._allow: tuple[Rule, ...] = ()
+        self._vouched: set[Target] = set()
         self._known: dict[Target, _Bearing] = {}
         self._sent: dict[Rule, deque[float]] = defaultdict(deque)
         self._budgets: dict[Rule, _Budget] = {}
@@ -74,6 +75,10 @@ class Judge:
             if rule.bytes and rule not in self._budgets:
                 self._budgets[rule] = _Budget(rule.bytes, refusals.spent(rule))
         self._known = {}
+
+    def vouch(self, target: Target) -> None:
+        """The user chose this target, so its name may lead to a private address. Denials still hold."""
+        self._vouched.add(target)
 
     def pinned(self, host: str) -> str | None:
         return self._network.hosts.get(host)
@@ -176,6 +181,8 @@ class Judge:
         """Requests are judged by name, so another name must be no way around a rule about an address."""
         if barred := next((rule for rule in self._denying(place) if rule not in bearing.deny), None):
             return refusals.denied(f"{target}, at {place.host},", barred)
+        if target in self._vouched:
+            return None
         if place.host in (target.host, self.pinned(target.host)) or not (kind := off_limits(place.host)):
             return None
         naming = [rule for rule in self._allow if rule.host != "*" and matches(rule, place)]

@@ -1,6 +1,7 @@
 """One sandbox's network: what it is given at its start, and the answers to its lookups and connections."""
 
 import asyncio
+import os
 import resource
 import socket
 from collections.abc import Callable, Coroutine, Mapping
@@ -17,6 +18,7 @@ from fumehood.egress.registries import Registries
 from fumehood.egress.rules import Judge, Target
 from fumehood.egress.secrets import Secrets
 from fumehood.errors import AuditError, SandboxError
+from fumehood.hostpaths import within
 from fumehood.policy import Policy
 from fumehood.wire import dns
 
@@ -42,13 +44,19 @@ class Doorway(Protocol):
 
 
 class Egress:
-    def __init__(self, policy: Policy, record: Record, writable: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self, policy: Policy, record: Record, writable: tuple[str, ...] = (), workspace: str | None = None
+    ) -> None:
         """This blocks, to read the secrets."""
         self._network = network = policy.network
         self._judge = judge = Judge(network)
         self.refusals = Refusals(judge, record)
         self.secrets = Secrets(policy.secrets, writable)
-        self._registries = Registries(network.registries, judge) if network.registries else None
+        self._registries = (
+            Registries(network.registries, judge, _hostile(writable, workspace))
+            if network.registries
+            else None
+        )
         self._authority = None
         rules = (*network.allow, *network.deny)
         if policy.secrets or network.registries or any(r.methods or r.paths or r.rate for r in rules):
@@ -157,6 +165,12 @@ class Egress:
             return
         self._tasks.add(task := asyncio.create_task(serve(client)))
         task.add_done_callback(self._tasks.discard)
+
+
+def _hostile(writable: tuple[str, ...], workspace: str | None) -> list[str]:
+    """Where no tool's settings are taken from. A grant of the whole home does not disown the user's."""
+    home = os.path.realpath(os.path.expanduser("~"))
+    return [*(folder for folder in writable if not within(home, folder)), *filter(None, [workspace])]
 
 
 def _stricter(first: Decision, second: Decision) -> Decision:

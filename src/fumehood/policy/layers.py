@@ -46,7 +46,7 @@ def _refuse_clashes(settings: Settings, layer: Settings) -> None:
             raise Mistake("this variable is both a secret and set by env.set; keep one", key)
     published: dict[int, int] = {}
     for outer, inner in layer.get("network.publish", ()):
-        if published.setdefault(outer, inner) != inner:
+        if outer and published.setdefault(outer, inner) != inner:
             raise Mistake(f"the host's port {outer} is published twice; keep one", ("network", "publish"))
 
 

@@ -193,7 +193,7 @@ def registries(value: object) -> str:
 
 @values.list_of
 def published(value: object) -> tuple[int, int]:
-    found = re.fullmatch(rf"(?:({_PORT}):)?({_PORT})", value if isinstance(value, str) else shown(value))
+    found = re.fullmatch(rf"(?:(0|{_PORT}):)?({_PORT})", value if isinstance(value, str) else shown(value))
     if not found or max(map(int, found.groups("0"))) > 65535:
         raise Mistake(f'{shown(value)} is not a port; write 3000, or "8080:3000" with the host\'s port first')
     return int(found[1] or found[2]), int(found[2])

@@ -51,7 +51,7 @@ _TEXT = """\
 #:schema ./{schema}
 # What a sandbox may do in this project. It is read only when named:
 #   fumehood run --policy {policy} -- COMMAND
-extends = "standard"  # This folder, your toolchains read-only, and no network.
+extends = "standard"  # This folder, your toolchains read-only, no network unless listed.
 
 [files]
 # Hidden from the sandbox, whatever else is granted.

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 def prepare(policy: Policy, plan: Plan, trail: Trail) -> tuple["Egress", Plan]:
     from fumehood.egress.service import Egress
 
-    egress = Egress(policy, trail.decision, tuple(path for path, writable in plan.grants if writable))
+    changeable = tuple(path for path, writable in plan.grants if writable)
+    egress = Egress(policy, trail.decision, changeable, plan.workspace if plan.is_shared else None)
     files, environment = egress.furnish(HOME, dict(plan.environment))
     plan = plan._replace(environment=tuple(environment.items()), home=plan.home + files)
     if sources := egress.secrets.files:

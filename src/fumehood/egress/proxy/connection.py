@@ -48,7 +48,10 @@ class Proxy:
     ) -> None:
         self.network, self.judge, self.record = network, judge, record
         self.secrets, self.authority, self.registries = secrets, authority, registries
-        self.dialler = Dialler(judge, network.ca_file, resolver)
+        trusted = [
+            path for path in (network.ca_file, *(registries.certificates if registries else ())) if path
+        ]
+        self.dialler = Dialler(judge, trusted, resolver, registries.aliases if registries else {})
         self.credentials = scrub.hiding(registries.credentials if registries else ())
         self.patience = patience
         """Seconds for a client's handshake or head. Nothing else of a client's is timed."""
@@ -62,7 +65,8 @@ class Connection:
     def __init__(self, proxy: Proxy, client: Wire, target: Target) -> None:
         self.proxy, self.target, self._client = proxy, target, client
         self.ruled = proxy.judge.needs_requests(target)
-        self.inspected = self.ruled or bool(proxy.secrets and proxy.secrets.covers(target))
+        is_index = bool(proxy.registries and target in proxy.registries.targets)
+        self.inspected = self.ruled or is_index or bool(proxy.secrets and proxy.secrets.covers(target))
         self.server: Stream | None = None
         self._route: Route | None = None
         self._failure: Denied | Unreachable | None = None

@@ -6,7 +6,7 @@ import ipaddress
 import os
 import socket
 import ssl
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -41,14 +41,19 @@ class Route(NamedTuple):
 
 
 class Dialler:
-    def __init__(self, judge: Judge, ca_file: str | None, resolver: Resolver) -> None:
-        self._judge, self._ca_file, self._resolver = judge, ca_file, resolver
+    def __init__(
+        self, judge: Judge, ca_files: Sequence[str], resolver: Resolver, aliases: Mapping[str, str]
+    ) -> None:
+        """`aliases` holds made-up names for the host's loopback, and what each stands for."""
+        self._judge, self._ca_files, self._resolver, self._aliases = judge, ca_files, resolver, aliases
         self._settings = read_settings(os.environ)
         # The sandbox's own, so that its slow lookups delay no other. Threads start on demand and go with it.
         self._threads = ThreadPoolExecutor(4, "fumehood-resolver")
         self._trust: ssl.SSLContext | None = None
 
     async def route(self, target: Target) -> Route:
+        if real := self._aliases.get(target.host):
+            return Route(target, self._admit(target, await self._resolve(real, PATIENCE)))
         if pinned := self._judge.pinned(target.host):
             return Route(target, self._admit(target, [pinned]))
         if not (upstream := upstream_for(target, self._settings)):
@@ -88,7 +93,9 @@ class Dialler:
                     stream = await self._secure(wire, upstream.host) if upstream.tls else wire
                     await _ask_for_tunnel(stream, target, upstream)
                 wire.meter = functools.partial(self._spend, target)
-                return await self._secure(stream, target.host) if tls else stream
+                return (
+                    await self._secure(stream, self._aliases.get(target.host, target.host)) if tls else stream
+                )
         except BaseException as error:
             if wire:
                 wire.close()
@@ -103,7 +110,7 @@ class Dialler:
 
     async def _secure(self, stream: Stream, name: str) -> Tls:
         if self._trust is None:
-            self._trust = await asyncio.wrap_future(self._threads.submit(_trust, self._ca_file))
+            self._trust = await asyncio.wrap_future(self._threads.submit(_trust, self._ca_files))
         secured = Tls(stream, self._trust, name)
         await secured.handshake()
         return secured
@@ -149,8 +156,8 @@ async def _ask_for_tunnel(stream: Stream, target: Target, upstream: Upstream) ->
     reader.release()
 
 
-def _trust(ca_file: str | None) -> ssl.SSLContext:
-    extra = Path(ca_file).read_text("ascii", "ignore") if ca_file else None
+def _trust(ca_files: Sequence[str]) -> ssl.SSLContext:
+    extra = "\n".join(Path(path).read_text("ascii", "ignore") for path in ca_files)
     return _context(extra, ssl.get_default_verify_paths())
 
 

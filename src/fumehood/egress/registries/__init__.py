@@ -58,6 +58,7 @@ class Registries:
         """The indexes. The user chose them, so their addresses may be private."""
         for target in self.targets:
             self._allow(target)
+            judge.vouch(target)
 
     def authorise(
         self, target: Target, path: str, headers: Headers, method: bytes = b"GET", tls: bool = True
