@@ -7,6 +7,7 @@ import os
 import socket
 import struct
 import sys
+import threading
 import urllib.request
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from hypothesis import strategies as st
 from parts import eventually
 
 from fumehood import AsyncSandbox, Policy, Sandbox, SandboxError, Unsupported
+from fumehood.backends.native import doorway
 from fumehood.egress import service
 from fumehood.egress.names import Names
 
@@ -129,6 +131,30 @@ def test_idle_connections_are_capped_and_disturb_no_other_sandbox(sandbox, tcp, 
     assert dial(other, (server.name, server.port)).value == b"\0hi"
     crowded.run_code("held.clear()")
     eventually(lambda: dial(crowded, (server.name, server.port)).ok)
+
+
+def test_the_rate_of_connections_bounds_the_log(sandbox, tcp, network, monkeypatch):
+    monkeypatch.setattr(service, "BURST", 5)
+    monkeypatch.setattr(service, "EACH_SECOND", 0)
+    box = sandbox(network=network(server := tcp(echo)))
+    results = [dial(box, (server.name, server.port)) for _ in range(9)]
+    assert [result.ok for result in results] == [True] * 5 + [False] * 4
+    assert "over 5 connections" in results[-1].denials[0].reason and len(records(box, "network.connect")) == 6
+
+
+def test_a_borrowed_socket_that_lingers_holds_up_no_other_sandbox(sandbox, tcp, network, monkeypatch):
+    """The workload would have to win a race to leave us the last copy, so here closing is made to wait."""
+    released, give_back = threading.Event(), doorway._give_back
+    server = tcp(echo)
+    other = sandbox(network=network(server))
+    monkeypatch.setattr(doorway, "_give_back", lambda borrowed: released.wait(60) and give_back(borrowed))
+    box, address = sandbox(network=network(server)), (server.name, server.port)
+    try:
+        assert sum(dial(box, address).ok for _ in range(70)) == 64
+        assert dial(other, address).ok
+    finally:
+        released.set()
+    eventually(lambda: dial(box, address).ok)
 
 
 @promise("AUD-1")

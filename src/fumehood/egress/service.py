@@ -4,6 +4,7 @@ import asyncio
 import os
 import resource
 import socket
+import time
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
 from functools import partial
@@ -23,6 +24,7 @@ from fumehood.policy import Policy
 from fumehood.wire import dns
 
 MOST_CONNECTIONS = 2048
+BURST, EACH_SECOND = 10_000, 50
 _DESCRIPTORS_EACH = 8
 """A connection takes two of the host's descriptors, and one sandbox may have a quarter of them."""
 
@@ -69,6 +71,7 @@ class Egress:
         self._names = Names(self.refusals.admit_name)
         self._tasks: set[asyncio.Task[None]] = set()
         self._most = min(MOST_CONNECTIONS, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // _DESCRIPTORS_EACH)
+        self._turns, self._counted = float(BURST), time.monotonic()
         self._doorway: Doorway | None = None
         self._listeners: dict[socket.socket, int] = {}
         self.ports: dict[int, int] = {}
@@ -151,11 +154,22 @@ class Egress:
         if len(self._tasks) >= self._most:
             crowded = f"{self._most} connections are open, which is the most: close some, or raise ulimit -n"
             decision = _stricter(decision, Decision.deny("network", crowded))
+        elif decision.effect == "allow" and not self._has_a_turn():
+            hurried = f"it has made over {BURST} connections, and may now make {EACH_SECOND} a second"
+            decision = Decision.deny("network", hurried)
         try:
             self.refusals.record(action, what, decision)
         except AuditError:
             return False
         return decision.effect == "allow"
+
+    def _has_a_turn(self) -> bool:
+        """Each connection is a record, so their rate bounds what a workload can write to the host's disk."""
+        now = time.monotonic()
+        self._turns, self._counted = min(self._turns + (now - self._counted) * EACH_SECOND, BURST), now
+        if has_one := self._turns >= 1:
+            self._turns -= 1
+        return has_one
 
     def _begin(
         self, serve: Callable[[socket.socket], Coroutine[Any, Any, None]], client: socket.socket

@@ -52,11 +52,11 @@ class Call:
             raise refusal(errno.EBADF) from None
 
     def borrow(self, fd: int) -> int:
-        """A copy of one of its descriptors: the same open file. Docker's default profile refuses this."""
+        """A copy of one of its descriptors: the same open file, which is the caller's to close."""
         status = os.read(self._open("status", os.O_RDONLY), _PAGE)
         process = self.hold(os.pidfd_open(int(status.partition(b"\nTgid:")[2].split()[0])))
         self._check()
-        return self.hold(calls.syscall("pidfd_getfd", process, fd, 0))
+        return calls.syscall("pidfd_getfd", process, fd, 0)
 
     def details(self, fd: int) -> dict[bytes, bytes]:
         words = os.read(self._open(f"fdinfo/{fd}", os.O_RDONLY), _PAGE).split()

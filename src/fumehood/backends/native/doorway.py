@@ -13,13 +13,17 @@ import select
 import socket
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from ipaddress import IPv4Address, IPv6Address
+from queue import SimpleQueue
 
+from fumehood import clock
 from fumehood.warden.call import Call
 
 Receiver = Callable[[socket.socket], None]
 _UNCONNECTED = b"\x07"  # TCP_CLOSE
 _LONGEST_ADDRESS = 28
+_MOST_BORROWED = 64
 _ACCEPTS_AT_ONCE = 16
 
 
@@ -33,6 +37,8 @@ class NativeDoorway:
         self._calls, self._sockets_inside = calls, sockets_inside
         self._port = self._listener.getsockname()[1]
         self._expected: dict[int, Receiver] = {}
+        self._borrowed: SimpleQueue[int] = SimpleQueue()
+        clock.detach(partial(_give_back, self._borrowed))
         self._waiting = select.poll()
         self._waiting.register(calls, select.POLLIN)
 
@@ -46,6 +52,7 @@ class NativeDoorway:
     def close(self) -> None:
         for fd in (self._calls, self._listener.fileno()):
             asyncio.get_running_loop().remove_reader(fd)
+        self._borrowed.put(-1)
         os.close(self._calls)
         self._listener.close()
         self.resolver.close()
@@ -67,14 +74,23 @@ class NativeDoorway:
         """The call's error number, or None to let it go on."""
         if not (destination := _destination(call.memory(1, min(max(call.integer(2), 0), _LONGEST_ADDRESS)))):
             return None
-        flags = fcntl.fcntl(fd := call.borrow(call.integer(0)), fcntl.F_GETFL)
+        if self._borrowed.qsize() >= _MOST_BORROWED:
+            return errno.EAGAIN
+        fd = call.borrow(call.integer(0))
+        try:
+            return self._judge(fd, lambda: admit(*destination))
+        finally:
+            self._borrowed.put(fd)
+
+    def _judge(self, fd: int, admit: Callable[[], Receiver | None]) -> int | None:
+        flags = fcntl.fcntl(fd, fcntl.F_GETFL)
         theirs = socket.socket(fileno=fd)
         try:
             if theirs.proto != socket.IPPROTO_TCP or theirs.type != socket.SOCK_STREAM:
                 return None
             if theirs.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1) != _UNCONNECTED:
                 return None
-            if not (receiver := admit(*destination)):
+            if not (receiver := admit()):
                 return errno.EACCES
             error = self._connect(theirs, receiver)
             return 0 if error == errno.EINPROGRESS and not flags & os.O_NONBLOCK else error
@@ -105,6 +121,13 @@ class NativeDoorway:
                     receiver(client)
                 else:
                     client.close()
+
+
+def _give_back(borrowed: "SimpleQueue[int]") -> None:
+    """On a thread of its own: if our copy has become the last, closing it lingers as long as they like."""
+    while (fd := borrowed.get()) >= 0:
+        with suppress(OSError):
+            os.close(fd)
 
 
 def _destination(address: bytes) -> tuple[str, int] | None:
