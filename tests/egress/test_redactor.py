@@ -47,6 +47,14 @@ def test_a_value_is_replaced_in_its_own_encoding_at_every_split(encode):
     assert through(Redactor({b"another value": MARK}), data) == data
 
 
+@pytest.mark.parametrize("fold", [bytes.lower, bytes.upper])
+@pytest.mark.parametrize("encoding", ["plain", "url", "json"])
+def test_a_value_in_lower_or_upper_case(fold, encoding):
+    value, encode = b"MiXed/Case-0123", ENCODINGS[encoding]
+    redactor = Redactor({value: MARK})
+    assert {through(redactor, *chunks) for chunks in splits(encode(fold(value)))} == {encode(fold(MARK))}
+
+
 @pytest.mark.parametrize("before", [b"user:", b"user1:", b"user12:"])
 @pytest.mark.parametrize("alphabet", [b"+/", b"-_"])
 @pytest.mark.parametrize("value", [VALUE, VALUE + b"a", VALUE + b"ab"])

@@ -85,6 +85,20 @@ def test_where_a_placeholder_is_exchanged(secrets, write):
     assert headers == [(b"Authorization", write(b"first-value")), *untouched]
 
 
+REFLECTED = """X-Forwarded-Host x_forwarded_proto Forwarded X-Original-URL X-Real-IP Origin Referer Accept
+Accept-Language Content-Type Content-Length User-Agent Range If-None-Match Access-Control-Request-Headers
+Sec-WebSocket-Key X-Request-ID X-Correlation-Id X-Amzn-Trace-Id traceparent Idempotency-Key Upgrade"""
+CREDENTIALS = "Authorization Cookie X-API-Key Private-Token X-Vault-Token X-Client-Id Sec-WebSocket-Protocol"
+
+
+@pytest.mark.parametrize("name", REFLECTED.split() + CREDENTIALS.split())
+def test_a_header_that_servers_reflect_or_parse_keeps_the_placeholder(secrets, name):
+    placeholder = secrets.placeholders["A"].encode()
+    headers = asyncio.run(secrets.inject(API, [*header(secrets), (name.encode(), placeholder)]))
+    expected = placeholder if name in REFLECTED.split() else b"first-value"
+    assert [text for _, text in headers] == [b"first-value", expected]
+
+
 def test_a_request_cannot_be_made_to_swell(secrets):
     assert len(asyncio.run(secrets.inject(API, header(secrets) * 32))) == 32
     with pytest.raises(SandboxError, match="at most 32 times"):

@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import sys
+import warnings
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from egress.servers import CertificateAuthority
 from parts import linger, need_program, processes_with
 
-from fumehood import SandboxError
+from fumehood import FumehoodWarning, SandboxError
 from fumehood.egress.secrets import lease
 
 pytestmark = pytest.mark.promise("SEC-1")
@@ -222,6 +223,39 @@ def test_a_file_in_the_workspace_is_hidden_and_read_again(holder, api, workspace
     api.routes["/both"] = b"the-first-value the-second-value"
     assert seen_inside(box, f"{CURL} {api.url}/both").count(placeholder(box)[:15].encode()) == 2
     assert heard(api) == ["Bearer the-first-value", "Bearer the-second-value"]
+
+
+def test_a_file_that_the_host_replaces_is_hidden_again_before_the_next_action(holder, api, workspace):
+    (workspace / "token").write_text("the-first-value")
+    box = holder(secret={"from": f"file:{workspace}/token"}, workspace=workspace)
+    for value in ("the-second-value", "the-third-value"):
+        (workspace / "new").write_text(value)
+        assert seen_inside(box, "cat new") == value.encode()
+        (workspace / "new").replace(workspace / "token")
+        assert seen_inside(box, "cat token; true") == b""
+        assert box.run(f"{CURL} {api.url}").ok and heard(api)[-1] == f"Bearer {value}"
+
+
+def test_a_redirect_built_from_a_header_does_not_give_the_value_away(holder, api, value):
+    def redirect(ask):
+        host, was = ask.headers["X-Forwarded-Host"], ask.headers["Authorization"]
+        return 302, {"Location": f"https://{host.lower()}/", "X-Was": was.upper()}, b""
+
+    api.routes["/go"] = redirect
+    box = holder()
+    reply = seen_inside(box, f'{CURL} --include -H "X-Forwarded-Host: $TOKEN" {api.url}/go').decode()
+    assert heard(api) == [f"Bearer {value}"] and value[4:20] not in reply.lower()
+    assert f"https://{placeholder(box)}/" in reply
+
+
+def test_a_secret_whose_ports_are_not_allowed_is_warned_of(holder, api, value):
+    with pytest.warns(FumehoodWarning, match=r"secrets\.TOKEN: no rule of network\.allow reaches api\.test,"):
+        box = holder(secret={"hosts": [api.name]})
+    assert box.run(f"{CURL} {api.url}").ok
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "secrets", FumehoodWarning)
+        assert holder(secret={"hosts": ["other.test", api.address]}).run(f"{CURL} {api.url}").ok
+    assert heard(api) == [f"Bearer {placeholder(box)}", f"Bearer {value}"]
 
 
 def test_expiry(holder, api, tmp_path, monkeypatch):

@@ -115,3 +115,46 @@ def test_a_command_that_hangs_is_ended_with_its_children(tmp_path, marker, monke
     hanging = script(tmp_path / "hang", f"(exec -a {marker} sleep 100) & wait")
     assert "did not finish" in refusal(Command, hanging)
     assert eventually(lambda: not processes_with(marker))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        'sh -c ". {ws}/get.sh"',
+        "sh {relative}/get.sh",
+        "sh ./{relative}/get.sh",
+        "sh -c 'cd {ws};. ./get.sh'",
+        "sh -c 'sh<{ws}/get.sh'",
+        "sh -c '. ~/project/get.sh'",
+        "sh -c '. ${{HOME}}/project/get.sh'",
+        "sh -c 'cd; . project/get.sh'",
+        "sh -c '. ~/link'",
+        "sh -c \". '{ws} two/get.sh'; true\"",
+        "sh {ws}/sub/../../outside.sh",
+        "echo --file={ws}/not-yet",
+        "echo '--file={ws} two/get.sh'",
+        "echo -xf{ws}/get.sh",
+        "echo -f{relative}/get.sh",
+        "echo PATH=/bin:{ws}",
+        "echo file://{ws}/get.sh",
+        "echo 'open(\"{ws}/get.sh\")'",
+    ],
+)
+def test_a_command_may_not_name_a_writable_path_in_any_part_of_a_word(tmp_path, monkeypatch, command):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    writable = [ws := tmp_path / "project", tmp_path / "project two"]
+    for folder in writable:
+        (folder / "sub").mkdir(parents=True)
+        script(folder / "get.sh", "echo from-the-script")
+    script(tmp_path / "outside.sh", "echo from-the-script")
+    (tmp_path / "link").symlink_to(ws / "get.sh")
+    command = command.format(ws=ws, relative=str(ws)[1:])
+    assert read(Command, command)
+    assert "the sandbox can change" in refusal(Command, command, writable)
+
+
+def test_a_word_that_only_resembles_a_writable_path_is_accepted(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (ws := tmp_path / "project").mkdir()
+    words = f"project project/token {ws}-two/x https://vault.test{ws} {tmp_path} it's"
+    assert read(Command, f'echo "{words}"', [ws]) == words

@@ -1,6 +1,7 @@
 """Join a sandbox to its egress. This is loaded only when the sandbox has a network, or has asked for one."""
 
 import os
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -8,6 +9,7 @@ import msgspec
 from fumehood.backends.plan import HOME, Plan
 from fumehood.egress.refusals import Refusals
 from fumehood.egress.rules import Judge
+from fumehood.errors import FumehoodWarning
 from fumehood.policy import Policy
 from fumehood.sandbox.trail import Trail
 from fumehood.state import state_path
@@ -28,6 +30,7 @@ def prepare(policy: Policy, plan: Plan, trail: Trail) -> tuple["Egress", Plan]:
         hidden = plan.hidden or (os.path.realpath(state_path()),)
         plan = plan._replace(hidden=(*hidden, *map(os.path.realpath, sources)))
     if policy.secrets:
+        _warn_of_unusable_secrets(policy)
         secrets = egress.secrets
         trail.scrub = lambda value: _scrubbed(value, secrets.redactor())
     return egress, plan
@@ -36,6 +39,19 @@ def prepare(policy: Policy, plan: Plan, trail: Trail) -> tuple["Egress", Plan]:
 def refusals_without_egress(policy: Policy, trail: Trail) -> Refusals:
     """Where a back end has no network to give, not even the policy's own rules allow a name."""
     return Refusals(Judge(msgspec.structs.replace(policy.network, allow=())), trail.decision)
+
+
+def _warn_of_unusable_secrets(policy: Policy) -> None:
+    from fumehood.policy import overlap
+
+    for name, secret in policy.secrets.items():
+        if not any(overlap.rules((host,), (rule,)) for host in secret.hosts for rule in policy.network.allow):
+            message = (
+                f"secrets.{name}: no rule of network.allow reaches {', '.join(map(str, secret.hosts))}, and "
+                "other servers get only the placeholder; give both the same host and port "
+                "(a host with no port means 80 and 443)"
+            )
+            warnings.warn(message, FumehoodWarning, stacklevel=1)
 
 
 def _scrubbed(value: Any, redactor: "Redactor") -> Any:

@@ -104,7 +104,7 @@ def _spellings(value: bytes, stand_in: bytes, same_length: bool) -> dict[bytes, 
         stand_in = _fit(stand_in, len(value))
     in_step = _fit(stand_in, len(stand_in) + (len(value) - len(stand_in)) % 3)  # With base64's groups.
     table = {value: stand_in}
-    for encode, other in ((_escaped, stand_in), (_base64, in_step)):
+    for encode, other in ((_hex, stand_in), (_any_case, stand_in), (_base64, in_step)):
         for form, new in zip(encode(value), encode(other), strict=True):
             if len(form) >= _SHORTEST_ENCODED:
                 table.setdefault(form, _fit(new, len(form)) if same_length else new)
@@ -126,9 +126,19 @@ def _base64(value: bytes) -> Iterator[bytes]:
         yield _percent(core, b"", b"%%%02X")
 
 
-def _escaped(value: bytes) -> Iterator[bytes]:
+def _hex(value: bytes) -> Iterator[bytes]:
     yield value.hex().encode()
     yield value.hex().upper().encode()
+
+
+def _any_case(value: bytes) -> Iterator[bytes]:
+    """Servers fold the case of what they take for a name."""
+    for cased in (value, value.lower(), value.upper()):
+        yield cased
+        yield from _escaped(cased)
+
+
+def _escaped(value: bytes) -> Iterator[bytes]:
     for keep in _URL_KEEPS:
         for digits in (b"%%%02X", b"%%%02x"):
             yield (form := _percent(value, keep, digits))

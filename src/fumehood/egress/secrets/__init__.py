@@ -7,6 +7,7 @@ reply through `redactor`.
 from __future__ import annotations
 
 import os
+import re
 import threading
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Mapping
@@ -24,7 +25,17 @@ if TYPE_CHECKING:
 
 Headers = list[tuple[bytes, bytes]]
 
-_FRAMING = (b"host", b"content-length", b"transfer-encoding")
+# A server parses these or sends them back, and so may return a value in a spelling that no scrubbing knows.
+_NEVER_EXCHANGED = re.compile(
+    rb"host|connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|content-.*"  # Framing.
+    rb"|(x-)?forwarded(-.*)?|x-(original|rewrite|real|envoy)-.*|via|origin|referr?er"  # Made into links.
+    rb"|x-(host|scheme|url-scheme|script-name|http-.*|method-override)|.*(client|connecting)-ip|destination"
+    rb"|accept.*|range|if-.*|cache-control|pragma|prefer|priority|date|link|max-forwards"  # Negotiation.
+    rb"|user-agent|from|x-requested-with|access-control-.*"
+    rb"|sec-(websocket-(key|version|extensions)|(ch|fetch)-.*)"
+    rb"|.*(request|correlation|trace|span|event)-?id|trace(parent|state)|baggage|b3|x-b3-.*"  # Echoed.
+    rb"|x-cloud-trace-context|sentry-trace|.*idempotency-key"
+)
 _MOST_USES = 32  # A value can be hundreds of times as long as its placeholder.
 
 
@@ -49,13 +60,14 @@ class Secrets:
         """Raises SandboxError if a value that the request needs has expired and cannot be read again."""
         for name in self._meant_for(target):
             placeholder = self.placeholders[name].encode()
-            uses = sum((text + _credentials(text)).count(placeholder) for _, text in headers)
+            texts = (text for key, text in headers if _may_carry(key))
+            uses = sum((text + _credentials(text)).count(placeholder) for text in texts)
             if uses > _MOST_USES:
                 raise SandboxError(f"secrets.{name}: one request may use it at most {_MOST_USES} times")
             if uses:
                 value = await self._leases[name].value()
                 headers = [
-                    (key, text if key.lower() in _FRAMING else _exchange(text, placeholder, value))
+                    (key, _exchange(text, placeholder, value) if _may_carry(key) else text)
                     for key, text in headers
                 ]
         return headers
@@ -84,6 +96,10 @@ def _source(source: str, writable: tuple[str, ...]) -> Source:
 
         return SecretsManager(where, writable)
     return {"env": Variable, "file": File, "command": Command}[kind](where, writable)
+
+
+def _may_carry(header: bytes) -> bool:
+    return not _NEVER_EXCHANGED.fullmatch(header.lower().replace(b"_", b"-"))  # CGI reads the two alike.
 
 
 def _exchange(text: bytes, placeholder: bytes, value: bytes) -> bytes:

@@ -1,6 +1,7 @@
 """The sources on this machine: a variable, a file and a command."""
 
 import os
+import re
 import select
 import shlex
 import shutil
@@ -8,6 +9,7 @@ import signal
 import stat
 import subprocess
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 
 from fumehood.egress.secrets.source import LONGEST, PATIENCE_SECONDS, Reading, Source, Unreadable
@@ -16,6 +18,7 @@ from fumehood.hostpaths import trace, within
 # Not the caller's PATH, which often begins with a project's .venv/bin or node_modules/.bin.
 _PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/opt/homebrew/bin", "/run/current-system/sw/bin", "/snap/bin")
 _LOADS_CODE = ("LD_", "DYLD_", "PYTHON", "NODE_", "PERL5", "RUBY", "BASH_ENV", "CLASSPATH", "GIT_DIR")
+_BETWEEN_PATHS = re.compile(r"""[\s=,:;|&<>(){}\[\]@!'"`\\]+""")
 
 
 class Variable(Source):
@@ -63,7 +66,10 @@ def _open_as_traced(real: str, flags: int) -> int:
 
 
 class Command(Source):
-    """It runs on the host as the user, so nothing that a workload can write may decide what it does."""
+    """It runs on the host as the user, so nothing that a workload can write may decide what it does.
+
+    Only the paths that its text spells can be judged, not those that it computes or that its program knows.
+    """
 
     def read(self) -> Reading:
         path = ":".join(folder for folder in _PATH if not self._is_writable(folder))
@@ -100,14 +106,44 @@ class Command(Source):
             program := name if name.startswith("/") else "/" not in name and shutil.which(name, path=path)
         ):
             raise Unreadable(f"{name} is not among the system's programs; give its absolute path")
-        for word in (program, *arguments):
-            if word.startswith("/") and self._is_writable(word):
-                raise Unreadable(f"the command would run on the host, and the sandbox can change {word}")
+        for part in _parts([program, *arguments, *map(os.path.expandvars, arguments)]):
+            if place := next(filter(self._is_writable, _places(part)), None):
+                raise Unreadable(f"the command would run on the host, and the sandbox can change {place}")
         return [program, *arguments]
 
     def _is_writable(self, path: str) -> bool:
         real, links = trace(path)
         return bool(_first_within([real, *links], self.writable))
+
+
+def _parts(words: list[str]) -> list[str]:
+    """The words, and all that can be cut from them, however deeply it is quoted."""
+    parts = list(words)
+    for part in parts:  # It grows, by ever shorter parts.
+        parts += sorted(_cut(part).difference(parts, [""]))
+    return parts
+
+
+def _cut(word: str) -> set[str]:
+    """What a shell or an option parser could take for a path."""
+    inner = {*_BETWEEN_PATHS.split(word), word.partition("=")[2]}
+    with suppress(ValueError):
+        shell = shlex.shlex(word, posix=True, punctuation_chars=True)
+        shell.whitespace_split, shell.commenters = True, ""
+        inner |= {*shell}
+    if options := re.match(r"-\w+", word):  # As in -xf/path.
+        inner |= {word[at:] for at in range(2, options.end() + 1)}
+    return inner
+
+
+def _places(part: str) -> Iterator[str]:
+    """Where it may lead from `/`, where the command starts, or from the home, where many programs look."""
+    path = os.path.expanduser(part)
+    yield (whole := os.path.join("/", path))
+    yield from (whole[: up.start()] or "/" for up in re.finditer(r"/\.\.", whole))  # It could become a link.
+    # Only what exists, since `pass show project/token` does not mean ~/project.
+    if "/" in path and os.path.lexists(at_home := os.path.join(os.path.expanduser("~"), path)):
+        yield at_home
 
 
 def _output(process: subprocess.Popen[bytes], program: str) -> bytes:
