@@ -113,7 +113,8 @@ def test_any_packet_gets_a_short_answer_or_none(packet):
 
 def test_a_flood_of_refusals_leaves_a_bounded_record(sandbox):
     box = sandbox(network={"allow": ["good.test"]})
-    flood = "import socket\nfor n in range(1200):\n try: socket.gethostbyname(f'n{n}.test')\n except OSError: pass"
+    box.run_code("import socket")
+    flood = "for n in range(1200):\n try: socket.gethostbyname(f'n{n}.test')\n except OSError: pass"
     assert len(box.run_code(flood).denials) == 100
     assert len(found := records(box, "network.lookup")) == 1001 and "note" in found[-1][0]
 
