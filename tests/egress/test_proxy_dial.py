@@ -1,5 +1,6 @@
 """Which address is dialled, and the host's own proxy."""
 
+import asyncio
 import base64
 import socket
 import threading
@@ -10,8 +11,9 @@ import pytest
 from egress.test_proxy_rig import read_until, rig_fixture  # noqa: F401
 
 from fumehood.egress.proxy import dial
-from fumehood.egress.proxy.upstream import read_settings, upstream_for
+from fumehood.egress.proxy.upstream import Unreachable, read_settings, upstream_for
 from fumehood.egress.rules import Target
+from fumehood.errors import Denied
 
 SITE = SimpleNamespace(name="site.test", port=80, address="site.test:80", context=None)
 PUBLIC = "93.184.216.34"
@@ -136,3 +138,38 @@ def test_proxy_of_another_kind_is_not_bypassed(rig, dialled, monkeypatch):
     answer = rig({"allow": ["site.test"]}, resolver=lambda host: [PUBLIC]).ask(SITE)
     assert (answer.status, dialled) == (502, [])
     assert b"ALL_PROXY" in answer.body and b"pass" not in answer.body
+
+
+@pytest.mark.parametrize("freed", [True, False])
+def test_slow_lookups_do_not_switch_off_the_address_check(rig, monkeypatch, freed):
+    """Only routes are asked for, so nothing is dialled."""
+    monkeypatch.setenv("http_proxy", "127.0.0.1:3128")
+    monkeypatch.setattr(dial, "SHORT_PATIENCE", 0.05)
+    release, asked = threading.Event(), []
+
+    def resolver(host):
+        asked.append(host)
+        return ["10.0.0.1"] if host == "in.site.test" or release.wait(20) else []
+
+    async def main():
+        route = rig({"allow": ["*.site.test"]}, resolver=resolver).proxy.dialler.route
+        slow = [asyncio.create_task(route(Target(f"{n}.site.test", 80))) for n in "abcd"]
+        fifth = asyncio.create_task(route(Target("in.site.test", 80)))
+        assert all(found.upstream for found in await asyncio.gather(*slow))
+        await asyncio.wait([fifth], timeout=0.1)
+        assert not fifth.done()
+        monkeypatch.setattr(dial, "SHORT_PATIENCE", 20)
+        if freed:
+            release.set()
+        else:
+            fifth.cancel()
+            monkeypatch.setattr(dial, "PATIENCE", 0.01)
+        with pytest.raises(Denied if freed else Unreachable, match="10.0.0.1" if freed else "slow lookups"):
+            await route(Target("in.site.test", 80))
+        await asyncio.gather(fifth, return_exceptions=True)
+
+    try:
+        asyncio.run(main())
+        assert ("in.site.test" in asked) is freed
+    finally:
+        release.set()

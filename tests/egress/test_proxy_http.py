@@ -1,14 +1,18 @@
 """Requests, in plain tunnels and under request rules."""
 
+import asyncio
 import gzip
 import json
 import os
 from types import SimpleNamespace
 
+import h11
 import pytest
 from egress.servers import frame, read_frame
 from egress.test_proxy_rig import read_all, read_until, rig_fixture  # noqa: F401
 
+from fumehood.egress.proxy.messages import Reader
+from fumehood.egress.proxy.streams import Turns
 from fumehood.errors import AuditError
 
 GET = b"GET / HTTP/1.1\r\nHost: HOST\r\n"
@@ -105,6 +109,9 @@ def test_answer_before_the_upload_ends(way):
         (POST + b"Transfer-Encoding: gzip\r\n\r\n", 501),
         (GET + b"Host: other.test\r\n\r\n", 400),
         (GET + b"X: " + b"x" * 1_000_000, 431),
+        (GET + b"X: " + b"x" * 66_000 + b"\r\n\r\n", 431),
+        (GET + b"a:\n" * 200 + b"\r\n", 431),
+        (b"GET /" + b"%25" * 2731 + b" HTTP/1.1\r\nHost: HOST\r\n\r\n", 414),
     ],
     ids=lambda value: repr(value)[:70],
 )
@@ -191,3 +198,62 @@ def test_registry_sees_the_whole_answer_before_the_client(rig, http, network):
     assert json.loads(proxy.ask(server, "/echo").body)["headers"]["x"] == "redacted"
     assert server.requests[0].headers["Accept-Encoding"] == "gzip"
     assert server.requests[1].headers["X"] == "index-password"
+
+
+@pytest.mark.parametrize("query", ["_method=PUT", "a=1&%5fMETHOD=PUT", "a;+.method=PUT", "_method[]=PUT"])
+def test_method_cannot_be_named_in_the_query(ruled, query):
+    proxy, server = ruled
+    assert proxy.ask(server, "/v1/a?" + query).status == 403
+    assert proxy.ask(server, "/v1/a?pay_method=_method&_methods=a%26_method").status == 200
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("rule", [{}, {"methods": ["GET"]}])
+def test_forwarding_headers_are_dropped_under_request_rules(rig, http, network, rule):
+    server, names = http(), ["Forwarded", "X-Forwarded-Uri", "x_forwarded_host"]
+    connection = rig(network(server, allow=[{"host": server.address, **rule}])).http(server)
+    connection.request("GET", "/" if rule else "/?_method=PUT", headers=dict.fromkeys(names, "a"))
+    assert connection.getresponse().status == 200
+    assert [name for name in names if name in server.requests[0].headers] == ([] if rule else names)
+
+
+@pytest.mark.parametrize(("lines", "status"), [(200, 204), (201, 502)])
+def test_header_lines_of_an_answer_are_bounded(way, lines, status):
+    proxy, server = way
+    answer = b"HTTP/1.1 204 Fine\r\nConnection: close\r\n" + b"a: b\r\n" * (lines - 1) + b"\r\n"
+    server.talk = lambda peer: (read_until(peer, b"\r\n\r\n"), peer.sendall(answer))
+    assert proxy.say(server, GET + b"\r\n").startswith(b"HTTP/1.1 %d" % status)
+
+
+def reader_of(data, turns, step=1 << 20):
+    pieces = (data[start : start + step] for start in range(0, len(data), step))
+    return Reader(SimpleNamespace(receive=lambda: asyncio.sleep(0, next(pieces, b""))), h11.SERVER, turns)
+
+
+@pytest.mark.parametrize("step", [1, 7, 1 << 20])
+@pytest.mark.parametrize("body", [b"", b"0258\r\n" + b"0\r\n" * 200 + b"\r\n", b"1\r\na\r\n" * 300], ids=len)
+def test_trailers_are_bounded_and_data_is_not_taken_for_them(body, step):
+    async def trailers(lines):
+        data = POST + b"Transfer-Encoding: chunked\r\n\r\n" + body + b"0\r\n" + b"a: b\r\n" * lines + b"\r\n"
+        reader = reader_of(data, Turns(), step)
+        while not isinstance(event := await reader.next(), h11.EndOfMessage):
+            pass
+        return event.headers
+
+    assert len(asyncio.run(trailers(200))) == 200
+    with pytest.raises(h11.RemoteProtocolError, match="too many"):
+        asyncio.run(trailers(201))
+
+
+def test_each_sandbox_parses_one_head_in_a_turn_of_the_loop():
+    async def main():
+        busy, head = Turns(), b"GET /" + b"a" * 8191 + b" HTTP/1.0\r\n\r\n"
+        *many, other = [asyncio.create_task(reader_of(head, t).next()) for t in [*[busy] * 20, Turns()]]
+        done = 0
+        while done < len(many):
+            await asyncio.sleep(0)
+            before, done = done, sum(task.done() for task in many)
+            assert done - before <= 1 and (done < 2 or other.done())
+        await asyncio.gather(*many)
+
+    asyncio.run(main())

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fumehood.egress import paths
 from fumehood.egress.rules import Judge, Target
 from fumehood.policy import Policy
 
@@ -69,7 +70,8 @@ def test_no_spelling_leaves_the_allowed_paths(path):
 @pytest.mark.parametrize(
     "path",
     rb"""/admin /admin/x /ADMIN/x //admin/x /%61dmin/x /x/../admin/x /admin%2fx /%2fadmin/x /admin;a/x
-    /;a/admin/x /admin\x /%2561dmin/x /key/ /key?a /key;a%2fb /key%3fa""".split(),
+    /;a/admin/x /admin\x /%2561dmin/x /key/ /key?a /key;a%2fb /key%3fa /admin./x /admin%20/x
+    /admin.%20./x /admin%2e/x /admin.;a/x /admin%2520/x /admin.%5cx /.../admin/x /key.""".split(),
 )
 def test_no_spelling_reaches_a_denied_path(path):
     rules = judge("a.test", deny=[ADMIN])
@@ -138,3 +140,22 @@ def test_the_rate_is_a_sliding_window_that_refusals_do_not_spend():
     verdicts = [rules.request(A, "GET", b"/v1/a")[0] for _ in range(6)]
     assert [verdict.effect for verdict in verdicts] == ["allow", "allow", "deny", "allow", "deny", "allow"]
     assert "wait 15s" in verdicts[2].reason
+
+
+@pytest.mark.parametrize("path", [b"/.admin/x", b"/admin.a/x", b"/ad.min/x", b"/%20admin/x"])
+def test_only_the_end_of_a_segment_is_trimmed(path):
+    rules = judge("a.test", deny=[ADMIN, {"host": "a.test", "paths": ["/*."]}])
+    assert (effect(rules, path), effect(rules, path + b".")) == ("allow", "deny")
+
+
+@settings(derandomize=True, max_examples=500, deadline=None)
+@given(st.lists(st.sampled_from([*"%\\xuN25cfF\n\xe9\u2217", "%5c", "%25", "%e9"])).map("".join))
+def test_decoding_agrees_with_the_standard_library(text):
+    assert paths._decoded(text) == unquote(text, "latin-1")
+
+
+def test_a_path_is_read_once_however_many_rules_there_are(monkeypatch):
+    read, readings = [], paths._readings
+    monkeypatch.setattr(paths, "_readings", lambda path: read.append(path) or readings(path))
+    assert effect(judge(V1, deny=[ADMIN, ADMIN | {"paths": ["/b"]}]), b"/v1/once") == "allow"
+    assert read.count("/v1/once") == 1

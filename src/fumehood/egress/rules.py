@@ -129,13 +129,13 @@ class Judge:
         if not _METHOD.fullmatch(method) or not _REQUEST_TARGET.fullmatch(path):
             return refusals.malformed("request", f"{method} {path.decode('latin-1')}"), path
         allow = [rule for rule in bearing.allow if not _is_selective(rule)] or bearing.allow
-        read: tuple[str, ...] = ()
+        read = paths.Path(path)
         if any(rule.paths for rule in (*allow, *bearing.deny)):
             try:
-                path = paths.canonical(path)
+                read = paths.canonical(path)
             except ValueError as error:
                 return refusals.ambiguous(str(target), path, str(error)), path
-            read = paths.readings(path)
+            path = read.target
         if barred := next((rule for rule in bearing.deny if _forbids(rule, method, read)), None):
             return refusals.denied(refusals.request(str(target), method, path), barred), path
         if not (admitting := [rule for rule in allow if _admits(rule, method, read)]):
@@ -221,10 +221,10 @@ def _is_selective(rule: Rule) -> bool:
     return bool(rule.methods or rule.paths or rule.rate)
 
 
-def _admits(rule: Rule, method: str, path: tuple[str, ...]) -> bool:
+def _admits(rule: Rule, method: str, path: paths.Path) -> bool:
     return (not rule.methods or method in rule.methods) and (not rule.paths or paths.surely(rule.paths, path))
 
 
-def _forbids(rule: Rule, method: str, path: tuple[str, ...]) -> bool:
+def _forbids(rule: Rule, method: str, path: paths.Path) -> bool:
     named = not rule.methods or method.upper() in rule.methods
     return named and (not rule.paths or paths.possibly(rule.paths, path))

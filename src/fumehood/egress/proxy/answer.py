@@ -42,7 +42,7 @@ class Answer:
             assert isinstance(head, h11.Response)
             await self._carry_final(reader, head, self.request)
         except h11.ProtocolError:  # Its text quotes the server, unscrubbed.
-            raise Unreachable("the server closed the connection or sent malformed HTTP") from None
+            raise Unreachable("the server closed the connection or sent malformed or overlong HTTP") from None
         return False
 
     async def _switch(self, reader: Reader, head: Response) -> bool:

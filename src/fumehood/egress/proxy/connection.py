@@ -15,7 +15,7 @@ from fumehood.egress.proxy.dial import Dialler, Resolver, Route, system_resolver
 from fumehood.egress.proxy.exchange import Exchanges
 from fumehood.egress.proxy.heads import is_name_of, refusal
 from fumehood.egress.proxy.pump import pump
-from fumehood.egress.proxy.streams import Stream, Tls, Wire, alongside, stop
+from fumehood.egress.proxy.streams import Stream, Tls, Turns, Wire, alongside, stop
 from fumehood.egress.proxy.upstream import Unreachable
 from fumehood.egress.rules import Judge, Target
 from fumehood.errors import AuditError, Denied
@@ -51,7 +51,8 @@ class Proxy:
         trusted = [
             path for path in (network.ca_file, *(registries.certificates if registries else ())) if path
         ]
-        self.dialler = Dialler(judge, trusted, resolver, registries.aliases if registries else {})
+        self.turns = Turns()
+        self.dialler = Dialler(judge, trusted, resolver, registries.aliases if registries else {}, self.turns)
         self.credentials = scrub.hiding(registries.credentials if registries else ())
         self.patience = patience
         """Seconds for a client's handshake or head. Nothing else of a client's is timed."""
@@ -171,6 +172,7 @@ class Connection:
         try:
             while more := await self._client.receive():
                 data += more
+                await self.proxy.turns.take()
                 if (kind := opening.classify(data)) != "unsure":
                     return kind
             return "other"
@@ -185,10 +187,12 @@ class Connection:
         """
         passed = b""
         while data := await self._client.peek():
+            await self.proxy.turns.take()
             if not passed and opening.promising(data) and opening.classify(data) == "unsure":
                 with suppress(TimeoutError):
                     async with asyncio.timeout(GRACE):
                         await self._classify()
+                await self.proxy.turns.take()
             kind = opening.classify(passed + self._client.pending)
             if passed and kind in ("http", "tls"):
                 raise refusal("the start of a request or handshake came too slowly to be checked")
@@ -205,14 +209,17 @@ class Connection:
         hello, read = opening.Hello(), bytearray()
         try:
             async with asyncio.timeout(self.proxy.patience):
-                while not hello.feed(data := await self._client.receive()):
-                    if not data:
-                        raise ValueError("it is cut short")
+                while data := await self._client.receive():
                     read += data
+                    await self.proxy.turns.take()
+                    if hello.feed(data):
+                        break
+                else:
+                    raise ValueError("it is cut short")
             names = hello.server_names()
         except ValueError as error:
             raise refusal(f"the TLS ClientHello cannot be checked: {error}") from None
-        self._client.pending = bytes(read + data)
+        self._client.pending = bytes(read)
         host = self.target.host
         if not all(is_name_of(self.target, name) for name in names):
             raise refusal(f"the TLS server name (SNI) is not {host}, which the connection was made to")

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import h11
 
 from fumehood.egress.proxy.messages import Reader
-from fumehood.egress.proxy.streams import Stream, Tls, Wire
+from fumehood.egress.proxy.streams import Stream, Tls, Turns, Wire
 from fumehood.egress.proxy.upstream import Unreachable, Upstream, read_settings, upstream_for
 from fumehood.egress.rules import Judge, Target
 from fumehood.errors import Denied
@@ -24,13 +24,17 @@ Resolver = Callable[[str], Sequence[str]]
 """From a name to its addresses. It may block, and raises OSError if there are none."""
 
 PATIENCE = 30.0
-"""Seconds to resolve a name, and again to connect and shake hands."""
+"""Seconds to wait for a resolver thread, again to resolve a name, and again to connect and shake hands."""
 SHORT_PATIENCE = 3.0
 """Seconds for a step that has an alternative: the next address, or the upstream proxy's own resolver."""
 
 
 def system_resolver(host: str) -> list[str]:
     return [str(found[4][0]) for found in socket.getaddrinfo(host.encode(), None, type=socket.SOCK_STREAM)]
+
+
+class _Unresolved(Unreachable):
+    """A lookup ran, and gave no address in time."""
 
 
 class Route(NamedTuple):
@@ -42,11 +46,16 @@ class Route(NamedTuple):
 
 class Dialler:
     def __init__(
-        self, judge: Judge, ca_files: Sequence[str], resolver: Resolver, aliases: Mapping[str, str]
+        self,
+        judge: Judge,
+        ca_files: Sequence[str],
+        resolver: Resolver,
+        aliases: Mapping[str, str],
+        turns: Turns,
     ) -> None:
         """`aliases` holds made-up names for the host's loopback, and what each stands for."""
         self._judge, self._ca_files, self._resolver, self._aliases = judge, ca_files, resolver, aliases
-        self._settings = read_settings(os.environ)
+        self._settings, self._turns = read_settings(os.environ), turns
         # The sandbox's own, so that its slow lookups delay no other. Threads start on demand and go with it.
         self._threads = ThreadPoolExecutor(4, "fumehood-resolver")
         self._trust: ssl.SSLContext | None = None
@@ -58,7 +67,7 @@ class Dialler:
             return Route(target, self._admit(target, [pinned]))
         if not (upstream := upstream_for(target, self._settings)):
             return Route(target, self._admit(target, await self._resolve(target.host, PATIENCE)))
-        with suppress(Unreachable):  # On many such networks only the proxy can resolve outside names.
+        with suppress(_Unresolved):  # On many such networks only the proxy can resolve outside names.
             for address in await self._resolve(target.host, SHORT_PATIENCE):
                 self._admit(target, [address])  # The proxy may pick any, so each must pass.
         return Route(target, await self._resolve(upstream.host, PATIENCE), upstream)
@@ -72,13 +81,26 @@ class Dialler:
     async def _resolve(self, host: str, patience: float) -> Sequence[str]:
         with suppress(ValueError):
             return [str(ipaddress.ip_address(host))]
+        loop, begun = asyncio.get_running_loop(), asyncio.Event()
+
+        def look_up() -> Sequence[str]:
+            loop.call_soon_threadsafe(begun.set)
+            return self._resolver(host)
+
+        lookup = self._threads.submit(look_up)
         try:
+            async with asyncio.timeout(PATIENCE):  # The workload can fill the queue, so this is timed apart.
+                await begun.wait()
             async with asyncio.timeout(patience):
-                found = await asyncio.wrap_future(self._threads.submit(self._resolver, host))
+                found = await asyncio.wrap_future(lookup)
         except OSError as error:
-            raise Unreachable(f"cannot resolve {host}: {_cause(error)}") from None
+            if not begun.is_set():
+                raise Unreachable(f"cannot resolve {host}: the sandbox has too many slow lookups") from None
+            raise _Unresolved(f"cannot resolve {host}: {_cause(error)}") from None
+        finally:
+            lookup.cancel()
         if not found:
-            raise Unreachable(f"cannot resolve {host}: it has no address")
+            raise _Unresolved(f"cannot resolve {host}: it has no address")
         return found
 
     async def dial(self, route: Route, tls: bool) -> Stream:
@@ -91,7 +113,7 @@ class Dialler:
                 stream: Stream = wire
                 if upstream:
                     stream = await self._secure(wire, upstream.host) if upstream.tls else wire
-                    await _ask_for_tunnel(stream, target, upstream)
+                    await _ask_for_tunnel(stream, target, upstream, self._turns)
                 wire.meter = functools.partial(self._spend, target)
                 return (
                     await self._secure(stream, self._aliases.get(target.host, target.host)) if tls else stream
@@ -139,8 +161,8 @@ async def _connect(address: str, port: int) -> Wire:
     return wire
 
 
-async def _ask_for_tunnel(stream: Stream, target: Target, upstream: Upstream) -> None:
-    reader, place = Reader(stream, h11.CLIENT), str(target).encode()
+async def _ask_for_tunnel(stream: Stream, target: Target, upstream: Upstream, turns: Turns) -> None:
+    reader, place = Reader(stream, h11.CLIENT, turns), str(target).encode()
     await reader.ask(
         h11.Request(method=b"CONNECT", target=place, headers=[(b"Host", place), *upstream.headers])
     )

@@ -78,14 +78,14 @@ class Exchanges:
         return False
 
     async def _forward(self, answer: Answer) -> bool:
-        asking = Reader(self._client, h11.SERVER)
+        asking = Reader(self._client, h11.SERVER, self._proxy.turns)
         async with asyncio.timeout(self._proxy.patience):
             request = await asking.next()
         assert isinstance(request, h11.Request)
         answer.request, answer.last = request, heads.ends_connection(request)
         path = self._judge(request)
         server = await self._connection.reach(self._tls)
-        answering = Reader(server, h11.CLIENT)
+        answering = Reader(server, h11.CLIENT, self._proxy.turns)
         await answering.ask(await self._rewrite(request, path, answer))
 
         sent: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
@@ -120,7 +120,7 @@ class Exchanges:
 
     async def _rewrite(self, request: h11.Request, path: bytes, answer: Answer) -> h11.Request:
         target, secrets, registries = self._target, self._proxy.secrets, self._proxy.registries
-        headers = heads.outgoing(request, target)
+        headers = heads.outgoing(request, target, self._connection.ruled)
         if registries and self._connection.inspected:
             asked = heads.for_watching(headers)
             headers = registries.authorise(target, path.decode(), asked, request.method, tls=self._tls)

@@ -1,6 +1,7 @@
 """Whether a request's head belongs on this connection, and what of it is sent on. No I/O."""
 
 import re
+from urllib.parse import unquote_to_bytes
 
 import h11
 
@@ -19,6 +20,9 @@ _OVERRIDES = (
     b"x-original-url",
     b"x-rewrite-url",
 )
+_FORWARDING = re.compile(rb"forwarded\Z|x[-_]forwarded[-_]", re.IGNORECASE)
+# PHP drops a name's leading spaces, reads a dot as an underscore, and ends it at a bracket or NUL.
+_METHOD_PARAMETER = re.compile(rb"[ +]*+[_.]method(?![^\[\0])", re.IGNORECASE)
 
 
 def refusal(reason: str, rule: str = "network.allow") -> Denied:
@@ -64,6 +68,13 @@ def check(request: h11.Request, target: Target, ruled: bool) -> None:
     for name, _ in request.headers:
         if ruled and name.replace(b"_", b"-") in _OVERRIDES:
             raise refusal(f"{name.decode()} could change the method or path after it was judged")
+    if ruled and _names_a_method(request.target.partition(b"?")[2]):
+        raise refusal("_method in the query could change the method after it was judged")
+
+
+def _names_a_method(query: bytes) -> bool:
+    names = {parameter.partition(b"=")[0] for parameter in re.split(rb"[&;]", query)}
+    return any(_METHOD_PARAMETER.match(unquote_to_bytes(name)) for name in names)
 
 
 def wants_websocket(request: h11.Request) -> bool:
@@ -80,9 +91,11 @@ def ends_connection(request: h11.Request) -> bool:
     return is_last(request) or (_has_body(request) and request.method not in (b"POST", b"PUT", b"PATCH"))
 
 
-def outgoing(request: h11.Request, target: Target) -> Headers:
+def outgoing(request: h11.Request, target: Target, ruled: bool) -> Headers:
     """Any upgrade but to a WebSocket is left out, and the server answers as if it had not been offered."""
     headers = without(request.headers.raw_items(), *_ONE_HOP)
+    if ruled:
+        headers = _without_forwarding(headers)
     if not tokens(headers, b"host"):
         headers.insert(0, (b"Host", str(target).encode()))
     if wants_websocket(request):
@@ -92,7 +105,13 @@ def outgoing(request: h11.Request, target: Target) -> Headers:
 
 def outgoing_trailers(trailers: Headers) -> Headers:
     """Some servers merge trailers into the head."""
-    return without(trailers, b"host", b"content-length", b"transfer-encoding", *_ONE_HOP, *_OVERRIDES)
+    framing = (b"host", b"content-length", b"transfer-encoding")
+    return _without_forwarding(without(trailers, *framing, *_ONE_HOP, *_OVERRIDES))
+
+
+def _without_forwarding(headers: Headers) -> Headers:
+    """A server that takes us for its gateway would believe these about the host, method or path."""
+    return [(name, value) for name, value in headers if not _FORWARDING.match(name)]
 
 
 def for_scrubbing(headers: Headers) -> Headers:

@@ -152,6 +152,18 @@ class Tls(Stream):
         self._below.close()
 
 
+class Turns:
+    """One sandbox's queue for parsing, so that many connections get no more of the loop than one."""
+
+    def __init__(self) -> None:
+        self._lock = asyncio.Lock()
+
+    async def take(self) -> None:
+        """Returns to at most one caller in each turn of the loop."""
+        async with self._lock:
+            await asyncio.sleep(0)
+
+
 async def alongside(main: Awaitable[T], side: "asyncio.Future[Any]") -> T:
     """Await `main`, unless `side` fails first. The caller still owns `side`."""
     work = asyncio.ensure_future(main)
