@@ -10,7 +10,7 @@ from fumehood.policy import Files
 from fumehood.policy.paths import absolute, denying
 from fumehood.state import make_private, state_path
 
-Entry = tuple[str, str, str]
+Entry = tuple[str, str, str | bytes]
 """A name relative to HOME, "file" or "link", and the file's text or the link's target."""
 
 

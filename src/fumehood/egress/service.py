@@ -78,7 +78,7 @@ class Egress:
 
     def furnish(
         self, home: str, environment: Mapping[str, str]
-    ) -> tuple[tuple[tuple[str, str, str], ...], dict[str, str]]:
+    ) -> tuple[tuple[tuple[str, str, bytes], ...], dict[str, str]]:
         """The files for the sandbox's HOME, and its whole environment."""
         variables = {name: value for name, value in environment.items() if name not in self.secrets.variables}
         if self._registries:

@@ -14,7 +14,7 @@ from contextlib import suppress
 from functools import lru_cache
 from hashlib import sha1
 
-Entry = tuple[str, str, str]
+Entry = tuple[str, str, bytes]
 _Certificates = dict[bytes, bytes]
 """From DER to PEM."""
 
@@ -60,7 +60,7 @@ def trust(
     store = f'"{home}/{_KEYSTORE}"' if re.search(r"[\s']", home) else f"{home}/{_KEYSTORE}"
     java = f"-Djavax.net.ssl.trustStore={store} -Djavax.net.ssl.trustStoreType=JKS"
     variables["JAVA_TOOL_OPTIONS"] = f"{environment.get('JAVA_TOOL_OPTIONS', '')} {java}".lstrip()
-    return tuple((name, "file", os.fsdecode(data)) for name, data in files.items()), variables
+    return tuple((name, "file", data) for name, data in files.items()), variables
 
 
 def _read(path: str) -> _Certificates:

@@ -71,7 +71,7 @@ class FileCall(Job):
             self.end(errno=errno.ENOMEM)
 
 
-def furnish(home: str, entries: Iterable[tuple[str, str, str]]) -> None:
+def furnish(home: str, entries: Iterable[tuple[str, str, str | bytes]]) -> None:
     """Nothing that is there already is replaced."""
     for name, kind, content in entries:
         if not os.path.lexists(path := f"{home}/{name}"):

@@ -31,6 +31,7 @@ def normalise(name: str | bytes) -> str:
         raise ValueError(f"{shown(text)} is not a host name: {error}") from None
 
 
+@lru_cache(maxsize=1024)
 def _normalise(text: str) -> str:
     if len(text) > 4 * _LONGEST_NAME:
         raise ValueError("it is too long")

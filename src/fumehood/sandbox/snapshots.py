@@ -117,7 +117,7 @@ def _exchange(
         "save": store is not None,
         "private": not plan.is_shared,
         "host": host,
-        "furnished": plan.home,
+        "furnished": [(name, kind, os.fsdecode(content)) for name, kind, content in plan.home],
     }
     feed = Feed(chain([b"!" + json.dumps(order).encode() + _BOUNDARY], body, [b"\n"]))
     execution = yield from cells.unreported_turn(core)

@@ -37,7 +37,7 @@ _FIXTURES: Items = dict.fromkeys(_PRIVATE, ("folder", 493)) | {
     _COVERS[False]: ("file", (0, b"")),
     _COVERS[True]: ("folder", 0),
     "/etc/nsswitch.conf": ("file", (0o644, b"passwd: files\ngroup: files\nhosts: files dns\n")),
-    "/etc/resolv.conf": ("file", (0o644, f"nameserver {RESOLVER}\n".encode())),
+    "/etc/resolv.conf": ("file", (0o644, f"nameserver {RESOLVER}\noptions no-aaaa\n".encode())),
 }
 
 
