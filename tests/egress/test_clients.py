@@ -156,6 +156,7 @@ def test_npm_installs_from_the_users_registries(online, https, home):  # noqa: F
     (home / ".npmrc").write_text(settings)
     box = online(index, scoped, files, unlisted, allow=[], registries=["npm"])
     box.files.write("package.json", "{}")
+    box.files.write("~/.npmrc", "cafile=/etc/ssl/certs/ca-certificates.crt")  # As a global npmrc may say.
     result = box.run("npm install demo @corp/demo")
     assert result.ok and not result.denials, result
     assert box.run(["node", "-e", "require('demo'); require('@corp/demo')"]).stdout == "demo\ndemo\n"

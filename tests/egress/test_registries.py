@@ -118,6 +118,8 @@ def test_the_default_is_the_installed_tools_own(made, tool, tmp_path, monkeypatc
         monkeypatch.setattr(sys, name, str(tmp_path / "here"))
     _, judge = made(tool, {f"tool/{name}": text for name, text in files.items()}, PATH=f"{tmp_path}/tool/bin")
     assert allows(judge, "index.test") and allows(judge, "files.test") == (tool == "pip")
+    behind_a_mirror = judge.address(Target("files.test", 443), "10.0.0.5")
+    assert (behind_a_mirror.effect == "allow") == (tool == "pip")
     with pytest.raises(Unsupported, match=r"set (PIP_INDEX_URL|NPM_CONFIG_REGISTRY)"):
         made(tool, {f"here/{name}": text for name, text in files.items()}, PATH=f"{tmp_path}/here/bin")
 

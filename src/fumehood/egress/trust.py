@@ -34,6 +34,7 @@ _VARIABLES = {
     "CARGO_HTTP_CAINFO": _BUNDLE,
     "AWS_CA_BUNDLE": _BUNDLE,
     "NIX_SSL_CERT_FILE": _BUNDLE,
+    "npm_config_cafile": _BUNDLE,  # A `cafile` in any npmrc would replace Node's roots.
     "NODE_EXTRA_CA_CERTS": _ADDED,
     "DENO_CERT": _ADDED,
 }

@@ -50,13 +50,11 @@ class Registries:
             for name, listed in setup.pointers.items():
                 if listed:
                     self.variables[name] = " ".join(dict.fromkeys(_inside(i).url for i in listed))
-            for target in setup.file_hosts:
-                self._allow(target)
         if plain := [i.authority for i in self._indexes if (i.tool, i.scheme) == ("pip", "http")]:
             self.variables["PIP_TRUSTED_HOST"] = " ".join(dict.fromkeys(plain))  # pip skips them otherwise.
         self.targets = frozenset(index.target for index in self._indexes)
-        """The indexes. The user chose them, so their addresses may be private."""
-        for target in self.targets:
+        # The user or the tool chose these, so their addresses may be private, as behind a caching mirror.
+        for target in (*self.targets, *(host for setup in setups for host in setup.file_hosts)):
             self._allow(target)
             judge.vouch(target)
 
