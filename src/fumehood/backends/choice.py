@@ -8,7 +8,7 @@ from fumehood.backends.interface import Backend
 from fumehood.backends.plan import Plan
 from fumehood.errors import Unsupported
 from fumehood.policy import Policy
-from fumehood.promises import PROMISES, REVIEW, Keeping
+from fumehood.promises import PROMISES, Keeping, Promise
 
 ENTRY_POINTS = "fumehood.backends"
 _BUILT_IN = ("auto", "native", "landlock")
@@ -91,24 +91,27 @@ def shortfalls(policy: Policy, plan: Plan, choice: Choice) -> tuple[list[str], l
     """The promises that will go unkept: those not required, and those waived. Any other refuses the start."""
     unkept: list[str] = []
     waived: list[str] = []
-    bears = {REVIEW: bool(plan.overlay), "NET-3": plan.networked, "SEC-1": bool(policy.secrets)}
     for promise in PROMISES.values():
         kept = choice.keeping.get(promise.id)
-        if (kept and kept.level == "enforced") or not bears.get(promise.id, True):
+        if (kept and kept.level == "enforced") or not bears(promise, policy, plan):
             continue
-        is_core = promise.core or promise.id == REVIEW
-        asked = is_core or promise.id in bears or not policy.stated.isdisjoint(promise.asked_by)
+        asked = promise.core or promise.only_with or not policy.stated.isdisjoint(promise.asked_by)
         if not (kept := kept or (_UNDECLARED if asked else None)):
             continue
         if kept.level == "watched" and not (policy.limits.hard and promise.id.startswith("RES-")):
             continue
-        if promise.id in policy.accept_unenforced and not is_core:
+        if promise.id in policy.accept_unenforced and not promise.core:
             waived.append(promise.id)
         elif asked or promise.by_default or kept.level == "watched":
-            raise Unsupported(_refusal(promise.id, kept, choice, is_core))
+            raise Unsupported(_refusal(promise.id, kept, choice, promise.core))
         else:
             unkept.append(promise.id)
     return unkept, waived
+
+
+def bears(promise: Promise, policy: Policy, plan: Plan) -> bool:
+    has = {"review": plan.overlay, "network": plan.networked, "secrets": policy.secrets}
+    return not promise.only_with or bool(has[promise.only_with])
 
 
 def notice(choice: Choice, unkept: list[str]) -> str:

@@ -12,6 +12,8 @@ _COMMANDS = {
     "review": "show and apply the changes that `run --review` holds",
     "init": "write a policy that suits the project in this folder",
     "doctor": "show what this host can enforce, and how to get the rest",
+    "verify": "try to break each promise here, in real sandboxes",
+    "explain": "show what a hijacked agent could do under a policy",
     "audit": "list, follow and verify the audit log",
 }
 _USAGE = "\n".join(

@@ -11,6 +11,9 @@ _ALWAYS = {
     "FS-1": "Landlock",
     "FS-2": "Landlock, and a warden for modes, owners and times",
     "NET-1": "seccomp refuses every socket but a Unix one, and a warden makes those",
+    "NET-4": "a warden makes each connection, and only within the grants",
+    "NET-5": "it has no socket to ask with",
+    "NET-6": "it has no network",
     "ENV-1": "a fork server started with an empty environment",
     "ENV-2": "descriptors closed before the set-up",
     "PRIV-1": "empty capability sets and no_new_privs",
@@ -18,6 +21,7 @@ _ALWAYS = {
     "PROC-1": "Landlock hides /proc, and a warden checks the target of each call",
     "PROC-2": "a warden that watches the owner",
     "STATE-1": "each sandbox is a fresh fork, used once",
+    "STATE-2": "a Landlock domain and a warden of its own",
     "AUD-1": "the action path",
     "AUD-2": "a keyed hash chain",
 }
