@@ -7,14 +7,22 @@ import os
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Iterator
 
+NEVER_IMPLIED = ("/proc", "/dev", "/sys", "/run", "/tmp")
+"""No part of a grant of /. They show the host's processes and devices, or hold its services' sockets."""
 _MOST_LINKS = 40
 
 
 def within(path: str, folder: str) -> bool:
     """Whether a normalised path is the folder or lies beneath it."""
     return (path + "/").startswith(folder.rstrip("/") + "/")
+
+
+def parents(path: str) -> Iterator[str]:
+    """The folders above a normalised absolute path, from the nearest up to /."""
+    while len(path) > 1:
+        yield (path := path.rpartition("/")[0] or "/")
 
 
 def trace(path: str) -> tuple[str, dict[str, str]]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from fumehood import hostpaths
 from fumehood.backends.home import Entry, furnish
+from fumehood.backends.local.system import HOME as HOME
 from fumehood.backends.repository import outside_folders
 from fumehood.backends.toolchains import PLAIN_PATH, find_toolchains
 from fumehood.errors import FumehoodWarning, PolicyError, SandboxError
@@ -17,7 +18,6 @@ from fumehood.policy import Limits, Policy, environment
 from fumehood.policy.paths import absolute, denied_paths, denying
 from fumehood.state import make_private, state_path
 
-HOME = "/home/user"
 _ENVIRONMENT = {"PATH": PLAIN_PATH, "HOME": HOME, "USER": "user", "LOGNAME": "user", "LANG": "C.UTF-8"}
 
 

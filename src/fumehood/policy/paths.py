@@ -14,7 +14,7 @@ from itertools import takewhile
 from stat import S_ISDIR, S_ISLNK
 from typing import NamedTuple
 
-from fumehood.hostpaths import within
+from fumehood.hostpaths import parents, within
 from fumehood.policy.sections import Files
 
 
@@ -74,7 +74,7 @@ def denied_paths(files: Files, workspace: str, roots: Iterable[str]) -> list[str
     start = _opened(alias for _, pattern in patterns for alias in _aliases(pattern))
     real_roots = {root: os.path.realpath(root) for root in map(_normal, roots) if os.path.exists(root)}
     found = set(_search(start, real_roots))
-    return sorted(path for path in found if found.isdisjoint(_ancestors(path)))
+    return sorted(path for path in found if found.isdisjoint(parents(path)))
 
 
 def _search(start: _Tails, real_roots: dict[str, str]) -> Iterator[str]:
@@ -203,8 +203,3 @@ def _normal(path: str) -> str:
 
 def _names(path: str) -> list[str]:
     return [name for name in path.split("/") if name]
-
-
-def _ancestors(path: str) -> Iterator[str]:
-    while path != (parent := os.path.dirname(path)):
-        yield (path := parent)

@@ -14,7 +14,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_MOST_PROCESSES = 1 << 15
+MOST_PROCESSES = 1 << 14
+"""The most ids in one answer from the warden."""
 
 
 def confine(
@@ -62,4 +63,4 @@ class AskedCensus(Census):
 
     def _ask(self, pid: int) -> bytes:
         self._warden.send(struct.pack("i", pid))
-        return self._warden.recv(4 * _MOST_PROCESSES)
+        return self._warden.recv(4 * MOST_PROCESSES)

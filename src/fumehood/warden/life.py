@@ -20,7 +20,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, NoReturn
 
-_MOST_PROCESSES = 1 << 14
 _MOMENT = 1.0
 
 
@@ -138,7 +137,7 @@ def _count(pid: int) -> bytes:
     """One of its processes' entries in /proc, or for 0 all their ids, the supervisor's first."""
     if pid:
         return (proctree.descends_from(pid, os.getpid()) and proctree.read(f"/proc/{pid}/stat")) or b" "
-    pids = proctree.descendants(os.getpid())[:_MOST_PROCESSES]
+    pids = proctree.descendants(os.getpid())[: confine.MOST_PROCESSES]
     return struct.pack(f"{len(pids)}i", *pids)
 
 

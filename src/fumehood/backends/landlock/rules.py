@@ -7,7 +7,7 @@ from functools import cache
 from fumehood.backends.landlock.tools import settings
 from fumehood.backends.local.system import Impossible, System
 from fumehood.backends.plan import Plan
-from fumehood.hostpaths import within
+from fumehood.hostpaths import NEVER_IMPLIED, parents, within
 from fumehood.linux import access
 
 Rule = tuple[str, int]
@@ -15,7 +15,6 @@ Rule = tuple[str, int]
 _FACTS = """/proc/cpuinfo /proc/filesystems /proc/loadavg /proc/meminfo /proc/stat /proc/uptime /proc/version
     /proc/sys/vm /sys/devices/system/cpu /sys/kernel/mm"""
 """Of the machine, and of no process."""
-_NEVER_IMPLIED = ("/proc", "/dev", "/sys", "/run", "/tmp", "/var/tmp")
 
 
 def rules(system: System, plan: Plan, user: int | None) -> list[Rule]:
@@ -27,7 +26,7 @@ def rules(system: System, plan: Plan, user: int | None) -> list[Rule]:
     wanted = {os.path.realpath(path): rights for path, rights in wanted.items() if os.path.exists(path)}
     wanted |= {path: access.READ for path, writable in plan.grants if not writable}
     hidden = {*plan.hidden}
-    carved = {folder for path in (*hidden, scratch_base()) for folder in _above(path)}
+    carved = {folder for path in (*hidden, scratch_base()) for folder in parents(path)}
     found = [(part, rights) for path, rights in wanted.items() for part in _around(path, hidden, carved)]
     found += [(path, access.ALL) for path in writable_folders(plan)]
     return [
@@ -66,7 +65,7 @@ def check(plan: Plan) -> None:
 
 def _around(path: str, hidden: set[str], carved: set[str]) -> Iterator[str]:
     """A read-only folder with something hidden in it is granted as its other parts, and cannot be listed."""
-    if not hidden.isdisjoint((path, *_above(path))):
+    if not hidden.isdisjoint((path, *parents(path))):
         return
     if path not in carved:
         yield path
@@ -76,13 +75,8 @@ def _around(path: str, hidden: set[str], carved: set[str]) -> Iterator[str]:
     except OSError:
         return
     for child in children:
-        if child not in (*_NEVER_IMPLIED, scratch_base()) and not os.path.islink(child):
+        if child not in (*NEVER_IMPLIED, "/var/tmp", scratch_base()) and not os.path.islink(child):
             yield from _around(child, hidden, carved)
-
-
-def _above(path: str) -> Iterator[str]:
-    while path != "/":
-        yield (path := os.path.dirname(path))
 
 
 def identity(system: System, plan: Plan, stand_in: int | None) -> tuple[int, int] | None:
@@ -109,4 +103,4 @@ def _owner(path: str) -> tuple[int, int]:
 
 def _reaches(user: int | None, path: str) -> bool:
     """None is ourselves."""
-    return user is None or all(f.st_uid == user or f.st_mode & 0o001 for f in map(os.stat, _above(path)))
+    return user is None or all(f.st_uid == user or f.st_mode & 0o001 for f in map(os.stat, parents(path)))

@@ -13,7 +13,7 @@ from __future__ import annotations
 import os
 
 from fumehood.backends.local.system import HOME, Impossible, System, link_items
-from fumehood.hostpaths import within
+from fumehood.hostpaths import NEVER_IMPLIED, parents, within
 from fumehood.wire.dns import RESOLVER
 
 TYPE_CHECKING = False
@@ -30,7 +30,6 @@ SCRATCH = {HOME: 0o700, "/var/tmp": 0o1777, "/dev/shm": 0o1777, "/tmp": 0o1777}
 _CLOSED = 0o555
 _TERMINALS = "/dev/pts"
 _PRIVATE = (*SCRATCH, "/proc", _TERMINALS)
-_NEVER_IMPLIED = (*SCRATCH, "/proc", "/dev", "/sys", "/run")  # /run holds the sockets of the host's services.
 _TREES = ("system", "device", "grant")
 _COVERS = {False: f"{_TERMINALS}/file", True: f"{_TERMINALS}/folder"}  # Out of sight once devpts is mounted.
 _FIXTURES: Items = dict.fromkeys(_PRIVATE, ("folder", 493)) | {
@@ -59,7 +58,7 @@ def for_sandbox(system: System, plan: Plan, scratch_options: str) -> tuple[list[
         *(_steps(early | _FIXTURES, {"/"}) if new_root else ()),
         ("proc", "/proc", True),
         ("scratch", "/tmp", (scratch_options, plan.exec_tmp, list(SCRATCH.items()))),
-        *_steps(late, {*SCRATCH, "/home", "/var", "/dev"}),
+        *_steps(late, {*SCRATCH, "/", "/home", "/var", "/dev"}),
         ("terminals", _TERMINALS, None),
     ]
     if grants and (moved_home := ("folder", dict(plan.environment)["HOME"], _CLOSED)) in steps:
@@ -101,7 +100,7 @@ def _around_private_places(path: str) -> Iterator[str]:
         yield path
     elif not os.path.islink(path):
         for name in os.listdir(path):
-            if (child := os.path.join(path, name)) not in _NEVER_IMPLIED:
+            if (child := os.path.join(path, name)) not in (*NEVER_IMPLIED, *SCRATCH):
                 yield from _around_private_places(child)
 
 
@@ -122,22 +121,17 @@ def _guard(items: Items, grants: dict[str, bool], plan: Plan, system: System) ->
         if any(within(path, tree) and path != tree for tree in trees):
             guarded[path] = ("hide", _COVERS[os.path.isdir(path)])
     for tree in trees:
-        if not hidden.isdisjoint((tree, *_above(tree))):
+        if not hidden.isdisjoint((tree, *parents(tree))):
             del items[tree]
             grants.pop(tree, None)
     for path in list(guarded):
-        for folder in _above(path):
+        for folder in parents(path):
             if folder not in grants and any(within(folder, grant) for grant in writable):
                 guarded.setdefault(folder, ("pin", None))
     sealed = {path for path, (kind, _) in guarded.items() if kind == "protect"}
     for path, (kind, detail) in guarded.items():
-        if hidden.isdisjoint(_above(path)) and (kind == "hide" or sealed.isdisjoint(_above(path))):
+        if hidden.isdisjoint(parents(path)) and (kind == "hide" or sealed.isdisjoint(parents(path))):
             items[path] = (kind, detail)
-
-
-def _above(path: str) -> Iterator[str]:
-    while path := path.rpartition("/")[0]:
-        yield path
 
 
 def _steps(items: Items, made: set[str]) -> Iterator[Step]:
@@ -145,12 +139,12 @@ def _steps(items: Items, made: set[str]) -> Iterator[Step]:
     trees: set[str] = set()
     for path in sorted(items, key=lambda path: path.split("/")):
         kind, detail = items[path]
-        if not trees.isdisjoint(_above(path)):
+        if not trees.isdisjoint(parents(path)):
             if kind in ("grant", "pin", "protect", "hide"):  # The rest is there already, as the host has it.
                 yield kind, path, detail
             continue
         missing = []
-        for folder in _above(path):
+        for folder in parents(path):
             if folder in made:
                 break
             missing.append(folder)

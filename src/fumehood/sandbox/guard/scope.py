@@ -3,13 +3,12 @@
 import os
 
 from fumehood.backends.plan import Plan
-from fumehood.hostpaths import within
+from fumehood.hostpaths import NEVER_IMPLIED, within
 from fumehood.policy.paths import denying
 from fumehood.policy.sections import Files
 
 ANY_DEPTH = 1 << 60
 _NEAR_THE_TOP = 1
-_NEVER_IMPLIED = ("/proc", "/sys", "/dev", "/run", "/tmp")  # Not part of a grant of /.
 
 
 class Scope:
@@ -61,7 +60,7 @@ def exempts(unprotect: tuple[str, ...], path: str, workspace: str) -> bool:
 
 
 def scope_of(files: Files, plan: Plan, folders: list[str], state: str) -> Scope:
-    skip = [state, *(path for path in _NEVER_IMPLIED if path not in folders)]
+    skip = [state, *(path for path in NEVER_IMPLIED if path not in folders)]
     skip += [plan.workspace] if plan.overlay else []
     unprotect = [os.path.expanduser(entry) for entry in files.unprotect]
     unguarded = tuple(path for path, writable in plan.grants if writable and path not in folders)
