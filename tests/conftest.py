@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 from parts import need
+from promises.census import EXCUSES
 
 from fumehood import Policy, Sandbox
 from fumehood.promises import PROMISES
@@ -27,6 +28,16 @@ def pytest_runtest_setup(item):
         assert mark.args and set(mark.args) <= set(PROMISES)
     if item.get_closest_marker("root"):
         need(os.geteuid() == 0, "root")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """A promise's test that skipped itself in CI would leave the promise with none. A mark is in the open."""
+    report = yield
+    is_marked = any(mark.name in EXCUSES for mark in item.iter_markers())
+    if report.skipped and os.environ.get("CI") and item.get_closest_marker("promise") and not is_marked:
+        report.outcome, report.longrepr = "failed", f"a promise's test may not skip in CI: {report.longrepr}"
+    return report
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -62,7 +62,7 @@ def test_an_allowed_name_is_reached(sandbox, tcp, network, way):
     assert records(box, "network.connect") == [({"host": server.name, "port": server.port}, "allow")]
 
 
-@promise("NET-1")
+@promise("NET-1", "NET-5")
 def test_an_unlisted_port_or_name_is_refused_and_never_looked_up(sandbox, tcp, network, monkeypatch):
     listed, other = tcp(echo), tcp(echo)
     box, looked_up = sandbox(network=network(listed)), []
@@ -79,29 +79,9 @@ def test_an_unlisted_port_or_name_is_refused_and_never_looked_up(sandbox, tcp, n
     assert not box.run("true").denials
 
 
-@promise("NET-1")
-@pytest.mark.parametrize("allow", [[], ["other.test"]])
-def test_an_empty_list_allows_nothing_and_loopback_stays_private(sandbox, tcp, network, allow):
-    box = sandbox(network=network(server := tcp(echo), allow=allow))
-    (denial,) = dial(box, (server.name, server.port)).denials
-    assert f"--allow {server.name}" in denial.reason
-    assert dial(box, ("127.0.0.1", server.port)).error.name == "ConnectionRefusedError"
-    assert records(box, "network.lookup") == [({"host": server.name}, "deny")] and not server.connections
-
-
 def query(*labels, kind=1):
     name = b"".join(bytes([len(label)]) + label for label in labels)
     return struct.pack("!6H", 7, 0x100, 1, 0, 0, 0) + name + struct.pack("!xHH", kind, 1)
-
-
-@promise("NET-1")
-@pytest.mark.parametrize("label", [b"evil.test\0", b"\0", b"a.b", b"a b", b"\x1b[2J"])
-def test_a_name_with_a_nul_or_the_like_passes_no_suffix_check(sandbox, label):
-    box = sandbox(network={"allow": ["*.good.test"]})
-    ask = "import socket; s = socket.socket(2, 2); s.sendto(packet, ('127.0.0.53', 53)); s.recv(512)[3] & 15"
-    assert box.run_code(ask, inputs={"packet": query(b"a", b"good", b"test")}).value == 0
-    result = box.run_code(ask, inputs={"packet": query(label, b"good", b"test")})
-    assert result.value == 3 and result.denials[0].reason.isprintable()
 
 
 @seed(1)

@@ -32,6 +32,7 @@ def dialled(monkeypatch):
     return addresses
 
 
+@pytest.mark.promise("NET-6")
 def test_name_that_turns_private_is_refused(rig, dialled):
     answers = iter([["10.0.0.1", PUBLIC], ["10.0.0.1"]])
     proxy = rig({"allow": ["site.test"]}, resolver=lambda host: next(answers))

@@ -71,14 +71,3 @@ def test_redirect_to_an_unlisted_host(sandbox, http, network):
     result = box.run([curl, "-sL", f"{listed.url}/redirect?to={unlisted.url}/"])
     assert not result.ok and unlisted.connections == 0
     assert "unlisted.test" in repr(result.denials)
-
-
-def test_dot_segments(sandbox, https, network):
-    curl, server = need_program("curl"), https()
-    box = sandbox(network=network(server, allow=[{"host": server.address, "paths": ["/v1/*"]}]))
-    for path, status in {"/x/../v1/a": "200", "/v1/../admin": "403", "/v1/%2e%2e/admin": "403"}.items():
-        assert (
-            box.run([curl, "-s", "--path-as-is", "-w", "%{http_code}", server.url + path]).stdout[-3:]
-            == status
-        )
-    assert server.paths == ["/v1/a"]

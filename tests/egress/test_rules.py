@@ -128,6 +128,7 @@ def test_a_denial_beats_a_grant():
     assert rules.connection(A)[:2] == ("allow", "network.allow: a.test:*")
 
 
+@pytest.mark.promise("NET-6")
 @pytest.mark.parametrize(("kind", "address"), [(k, a) for k, text in INWARD.items() for a in text.split()])
 def test_an_inward_address_must_be_named_or_pinned(kind, address):
     literal = Target(normalise(address), 443)
@@ -137,6 +138,7 @@ def test_an_inward_address_must_be_named_or_pinned(kind, address):
     assert judge("a.test", hosts={"a.test": address}).address(A, address).effect == "allow"
 
 
+@pytest.mark.promise("NET-6")
 @pytest.mark.parametrize("address", PUBLIC)
 def test_a_name_that_resolves_again_is_judged_again(address):
     rules = judge("a.test")

@@ -150,6 +150,7 @@ ECHOES = {
 }
 
 
+@pytest.mark.promise("SEC-2")
 @pytest.mark.parametrize("path", ECHOES)
 def test_an_echo_comes_back_as_the_placeholder(holder, api, value, path):
     api.routes |= ECHOES
@@ -159,6 +160,7 @@ def test_an_echo_comes_back_as_the_placeholder(holder, api, value, path):
     assert f"Bearer {placeholder(box)[:20]}" in reply and value[4:20] not in reply
 
 
+@pytest.mark.promise("SEC-2")
 def test_an_echo_of_basic_authentication(holder, api, value):
     reply = json.loads(seen_inside(holder(), f"curl -sS -u ada:$TOKEN {api.url}/echo"))
     sent, echoed = (base64.b64decode(text[6:]) for text in (*heard(api), reply["headers"]["authorization"]))
@@ -199,6 +201,7 @@ def test_neither_the_value_nor_a_key_is_anywhere_inside(holder, api, value, mark
         assert placeholder(box).encode() in place and not any(part in place for part in forbidden)
 
 
+@pytest.mark.promise("SEC-2")
 def test_results_and_the_audit_log_are_scrubbed(holder, api, value, tmp_path, monkeypatch):
     """Here the caller hands the value in by mistake."""
     monkeypatch.setenv("FUMEHOOD_HOME", str(tmp_path / "state"))

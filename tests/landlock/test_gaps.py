@@ -29,7 +29,7 @@ def refused(box, start):
     return refused
 
 
-@promise("NET-1")
+@promise("NET-1", "NET-4")
 def test_no_datagram_and_no_abstract_name(refused, tmp_path, marker, start):
     listener = f"import socket; s = socket.socket(1, 2); s.bind({str(tmp_path / 's')!r}); print(); input()"
     start(sys.executable, "-uc", listener).stdout.readline()
@@ -38,7 +38,7 @@ def test_no_datagram_and_no_abstract_name(refused, tmp_path, marker, start):
     assert refused("socket.socket(socket.AF_NETLINK, socket.SOCK_RAW)")
 
 
-@promise("NET-1", "FS-2")
+@promise("NET-4", "FS-2")
 def test_a_link_leads_no_socket_out(sandbox, workspace, canary, start):
     listener = "import socket; s = socket.socket(1); s.bind('s'); s.listen(); print(); input()"
     start(sys.executable, "-uc", listener, cwd=canary.parent).stdout.readline()
@@ -106,7 +106,7 @@ def test_a_descriptor_cannot_carry_a_signal_out(box, start, carrier):
     assert start(sys.executable, "-c", script, control.pid).wait() == 0 and control.wait() < 0
 
 
-@promise("STATE-1", "FS-2")
+@promise("STATE-1", "STATE-2", "FS-2")
 def test_no_grant_holds_the_private_folders(sandbox):
     other = sandbox()
     other.files.write("note", "theirs")

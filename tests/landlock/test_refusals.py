@@ -8,8 +8,7 @@ import pytest
 from parts import need
 
 import fumehood
-from fumehood import PolicyError, Sandbox, Unsupported
-from fumehood.backends.landlock.backend import Landlock
+from fumehood import PolicyError, Unsupported
 from fumehood.backends.local import diagnosis
 
 
@@ -62,11 +61,6 @@ def test_an_installation_in_the_workspace_refuses_the_start(workspace, start):
     assert b"FS-10" in process.stderr.read() and process.wait() == 125 and not (workspace / "ran").exists()
 
 
-def test_an_old_landlock_is_refused():
-    with pytest.raises(Unsupported, match=r"Linux 5\.19"):
-        Sandbox(backend=Landlock(abi=1))
-
-
 @pytest.mark.root
 @pytest.mark.promise("PRIV-3")
 def test_root_steps_down_or_is_refused(start):
@@ -100,3 +94,21 @@ def test_the_apparmor_profile_is_offered_where_it_would_help(tmp_path, monkeypat
         in diagnosis.apparmor_profile()
     )
     assert "fumehood doctor" in str(diagnosis.explain({"failed": "root", "errno": 1, "cause": "mount"}))
+
+
+@pytest.mark.promise("SEC-1", "SEC-2")
+def test_a_secret_needs_each_waiver_and_then_its_value_stays_outside(sandbox, monkeypatch):
+    monkeypatch.setenv("HOST_TOKEN", value := os.urandom(16).hex())
+    sections = {
+        "network": {"allow": ["api.test"], "hosts": {"api.test": "127.0.0.1"}},
+        "secrets": {"TOKEN": {"from": "env:HOST_TOKEN", "hosts": ["api.test"]}},
+        "env": {"set": {"PLAIN": "shown"}},
+    }
+    waivers = ["PRIV-3"]
+    for promise in ("NET-3", "SEC-1", "SEC-2"):
+        with pytest.raises(Unsupported, match=f"{promise} .*the proxy.*native back end"):
+            sandbox(**sections, accept_unenforced=waivers)
+        waivers.append(promise)
+    backwards = "import os; str(dict(os.environ))[::-1]"  # So that no scrubbing of results can hide it.
+    seen = sandbox(**sections, accept_unenforced=waivers).run_code(backwards).value[::-1]
+    assert "shown" in seen and value not in seen

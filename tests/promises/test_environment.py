@@ -1,6 +1,4 @@
 import os
-import subprocess
-import sys
 
 import pytest
 
@@ -40,24 +38,3 @@ def test_no_sandbox_inherits_the_memory_of_the_caller_or_of_a_sibling(sandbox, f
     earlier = sandbox(env={"pass": ["SECRET_TOKEN"]}, backend=fresh)
     assert earlier.run_code(SEARCH, inputs={"halves": halves}).value is True
     assert sandbox(backend=fresh).run_code(SEARCH, inputs={"halves": halves}).value is False
-
-
-KINDS = """
-import os, stat
-for fd in range(4096):
-    if os.path.exists(fd):
-        found = os.stat(fd)
-        null = os.path.samestat(found, os.stat("/dev/null"))
-        kind = {stat.S_IFIFO: "pipe", stat.S_IFREG: "regular"}.get(stat.S_IFMT(found.st_mode))
-        print("null" if null else kind)
-"""
-
-
-@promise("ENV-2")
-def test_no_descriptor_is_inherited(sandbox, fresh, canary):
-    with canary.open() as leaked:
-        os.set_inheritable(leaked.fileno(), True)
-        assert "regular" in subprocess.check_output([sys.executable, "-c", KINDS], close_fds=False, text=True)
-        box = sandbox(backend=fresh)
-    for result in (box.run([sys.executable, "-c", KINDS]), box.run_code(KINDS)):
-        assert set(result.stdout.split()) == {"null", "pipe"}

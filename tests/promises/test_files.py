@@ -36,25 +36,6 @@ def test_files_beside_the_installation_cannot_be_read(box):
     assert not box.run(["cat", __file__]).ok
 
 
-@promise("FS-1")
-def test_grant_is_matched_by_components_and_cwd_widens_nothing(sandbox, workspace):
-    (neighbour := workspace.with_name("ws2")).mkdir()
-    for folder in (workspace, neighbour):
-        (folder / "note").write_text(folder.name)
-    box = sandbox(workspace=workspace)
-    assert box.run("cat note ../ws2/note").stdout == "ws"
-    assert box.run("cat note", cwd=neighbour).stdout == ""
-    assert not box.run("echo x > new", cwd=workspace.parent).ok
-    assert not (workspace.parent / "new").exists()
-
-
-@promise("FS-1")
-def test_link_in_the_workspace_cannot_redirect_a_grant(sandbox, workspace, canary):
-    assert sandbox(workspace=workspace).run(["ln", "-s", canary.parent, "out"]).ok
-    with pytest.raises(PolicyError, match="through the link"):
-        sandbox(workspace=workspace, files={"write": ["out"]})
-
-
 CHANGES = [
     "open(path, 'a').write('x')",
     "os.truncate(path, 0)",

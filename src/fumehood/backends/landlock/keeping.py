@@ -31,6 +31,9 @@ _NEVER = {
     "FS-6": "Landlock is the only layer",
     "FS-9": "there is no overlay without a mount namespace",
     "NET-2": "it has no loopback",
+    "NET-3": "without a network namespace nothing leads connections to the proxy, so there is no network",
+    "SEC-1": "only the proxy puts a secret in, and without a network namespace nothing reaches it",
+    "SEC-2": "only the proxy takes a secret out of replies, and nothing reaches it",
 }
 _INSTALL_ELSEWHERE = "Install fumehood outside the workspace, as pipx and `uv tool` do."
 _NO_CARVING = "Landlock cannot carve a path out of a writable folder"
