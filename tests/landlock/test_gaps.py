@@ -160,3 +160,22 @@ def test_no_listener_of_its_own(box):
     number = ctypes.CDLL("libseccomp.so.2").seccomp_syscall_resolve_name(b"seccomp")
     errors = [box.run_code(code, inputs={"number": number, "flags": flags}).value for flags in (0, 8)]
     assert errors == [errno.EFAULT, errno.EPERM]
+
+
+LEAVES_ITS_GROUP = """
+import subprocess
+from fumehood.warden import life
+child = subprocess.Popen(["sleep", "5"], start_new_session=True, stdout=-3, stderr=-3)
+def killpg(group, number):
+    print("missed")
+    raise ProcessLookupError
+os.killpg = killpg
+life._end_all()
+print(os.path.exists(f"/proc/{child.pid}"))
+"""
+
+
+@promise("PROC-2")
+def test_a_group_that_empties_as_the_warden_aims_at_it_does_not_stop_the_ending(program):
+    """A workload would have to win a race with setsid, so here the signal is made to miss."""
+    assert program(LEAVES_ITS_GROUP).stdout.read().split()[-2:] == ["missed", "False"]

@@ -146,8 +146,7 @@ def _end_all() -> None:
     try:
         while True:
             for child in proctree.children(os.getpid()):
-                if (group := os.getpgid(child)) != os.getpgrp():
-                    os.killpg(group, signal.SIGKILL)  # At once, where one by one could lose to a fork.
+                _end_group_of(child)
                 os.kill(child, signal.SIGKILL)
             if not os.waitpid(-1, os.WNOHANG)[0]:
                 time.sleep(0.0005)
@@ -155,6 +154,15 @@ def _end_all() -> None:
                 pass
     except ChildProcessError:
         return
+
+
+def _end_group_of(child: int) -> None:
+    """At once, where one by one could lose to a fork."""
+    try:
+        if (group := os.getpgid(child)) != os.getpgrp():
+            os.killpg(group, signal.SIGKILL)
+    except ProcessLookupError:
+        return  # It has just left the group, as its last member.
 
 
 def make_scratch(path: str) -> int:
