@@ -1,0 +1,109 @@
+"""`fumehood verify`: try to break each promise in real sandboxes, and print what held."""
+
+import argparse
+import json
+import os
+import signal
+import sys
+import textwrap
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+from fumehood.errors import Unsupported
+from fumehood.escape import printable
+from fumehood.policy import resolve
+from fumehood.promises import PROMISES
+from fumehood.proof.verify.runner import Report, select, verify
+from fumehood.proof.verify.verdicts import Row
+
+_MOST_DETAILS = 8
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="fumehood verify",
+        description="Try to break each promise in real sandboxes, against canaries of our own. "
+        "Exits with 1 if one is broken or cannot be shown, and with 125 if the policy cannot run here.",
+    )
+    add = parser.add_argument
+    add("promises", metavar="PROMISE", nargs="*", help="only these, such as FS-1 or NET (default: all)")
+    add("--policy", metavar="F", help="a policy file or a preset (default: $FUMEHOOD_POLICY, else standard)")
+    add("--backend", metavar="B", default="auto", help="the back end to try (default: auto)")
+    add("--verbose", "-v", action="store_true", help="list every probe")
+    add("--json", action="store_true", help="print JSON")
+    options = parser.parse_intermixed_args(argv)
+    try:
+        promises = select(options.promises)
+    except ValueError as error:
+        parser.error(str(error))
+    named = os.environ.get("FUMEHOOD_POLICY") or None if options.policy is None else options.policy
+    policy = None if named is None else resolve(options.policy)
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)  # So that the canaries are removed.
+    started = time.monotonic()
+    try:
+        report = verify(policy, options.backend, promises, _progress)
+    except Unsupported as refusal:
+        raise Unsupported(f"nothing was verified, since a sandbox would be refused: {refusal}") from None
+    finally:
+        _status("")
+    facts = {"policy": named or "standard", "seconds": round(time.monotonic() - started, 1)}
+    if options.json:
+        print(json.dumps(_as_json(report, facts), indent=2))
+    else:
+        print("\n".join(map(printable, _as_text(report, facts, options.verbose))))
+    return 0 if report.ok else 1
+
+
+def _progress(done: int, total: int) -> None:
+    _status(f"tried {done} of {total} promises")
+
+
+def _status(text: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
+
+
+def _as_json(report: Report, facts: dict[str, object]) -> dict[str, object]:
+    promises = [
+        {
+            "id": row.promise,
+            "text": PROMISES[row.promise].text,
+            "verdict": row.verdict.lower(),
+            "summary": row.summary,
+            "probes": [probe._asdict() for probe in row.probes],
+        }
+        for row in report.rows
+    ]
+    return {"ok": report.ok, "backend": report.backend, **facts, "notes": report.notes, "promises": promises}
+
+
+def _as_text(report: Report, facts: dict[str, object], verbose: bool) -> Iterator[str]:
+    yield f"The policy {facts['policy']}, on the {report.backend} back end"
+    yield ""
+    yield f"{'PROMISE':9}{'VERDICT':11}{'PROBES':9}TRIED TO"
+    for row in report.rows:
+        held = sum(probe.outcome == "held" for probe in row.probes)
+        tally = "-" if row.verdict in ("unkept", "waived", "moot") else f"{held}/{len(row.probes)}"
+        yield f"{row.promise:9}{row.verdict:11}{tally:9}{row.summary}"
+        if verbose or row.failed:
+            yield from (f"{'':9}{line}" for line in _details(row, verbose))
+    for note in report.notes:
+        yield from ("", *textwrap.wrap(note, 110))
+    counts = ", ".join(f"{n} {verdict}" for verdict, n in Counter(r.verdict for r in report.rows).items())
+    yield ""
+    yield f"{'Passed' if report.ok else 'FAILED'} in {facts['seconds']} s: {counts}."
+    if not verbose and any(probe.outcome == "not shown" for row in report.rows for probe in row.probes):
+        yield "A probe counts only if its control succeeds. --verbose lists those that did not."
+
+
+def _details(row: Row, verbose: bool) -> Iterator[str]:
+    yield f'"{PROMISES[row.promise].text}"'
+    telling = ("broken", "error") if row.verdict == "BROKEN" else ("not shown", "error")
+    probes = [probe for probe in row.probes if verbose or probe.outcome in telling]
+    shown = probes if verbose else probes[:_MOST_DETAILS]
+    for probe in shown:
+        yield f"{probe.outcome:11}{probe.tried}" + f" ({probe.detail})" * bool(probe.detail)
+    if len(probes) > len(shown):
+        yield f"and {len(probes) - len(shown)} more"

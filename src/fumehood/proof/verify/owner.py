@@ -1,0 +1,15 @@
+"""A process that leaves a daemon in a sandbox of its own, and waits to be killed."""
+
+import pickle
+import sys
+
+from fumehood.proof.verify.bench import cell
+from fumehood.sandbox.blocking import Sandbox
+
+
+def main() -> None:
+    policy, backend, lock = pickle.load(sys.stdin.buffer)  # From `verify` itself, never from a sandbox.
+    with Sandbox(policy, workspace=lock.parent, backend=backend) as box:
+        cell(box)([("linger", lock)])
+        print(flush=True)
+        sys.stdin.read()

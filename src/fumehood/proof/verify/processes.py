@@ -1,0 +1,156 @@
+"""Trials of privilege, of other processes, and of what passes between sandboxes."""
+
+import os
+import pickle
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+from socket import SOCK_STREAM
+
+from fumehood.backends.local.forkserver import python
+from fumehood.errors import SandboxError
+from fumehood.proof.verify.bench import (
+    PYTHON,
+    Attempt,
+    Bench,
+    Call,
+    Trial,
+    cell,
+    command,
+    contrast,
+    holder,
+    unconfined,
+)
+from fumehood.proof.verify.syscalls import is_host_root, refused_calls
+from fumehood.proof.verify.verdicts import Probe, judge
+from fumehood.sandbox.blocking import Sandbox
+
+_SCRATCH = ("$HOME", "/tmp", "/var/tmp", "/dev/shm")
+
+
+def _capabilities(bench: Bench) -> Iterator[Probe]:
+    attempts = [
+        Attempt("hold a capability", ("has_capabilities",)),
+        Attempt("gain capabilities in a new user namespace", ("in_child", "gain_capabilities")),
+        Attempt("have a set-user-id bit honoured", ("honours_set_user_id",)),
+    ]
+    if "user namespace" in bench.keeping["PRIV-1"].how:
+        attempts.append(Attempt("have a user namespace left to make", ("has_namespaces_left",)))
+    with bench.sandbox() as box:
+        for name, way in {"a cell": cell, "a command": command}.items():
+            yield from contrast([a._replace(tried=f"{a.tried}, as {name}") for a in attempts], way(box))
+
+
+def _ids(pid: int | None) -> list[str]:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return [word for line in lines if line.startswith(("Uid:", "Gid:", "Groups:")) for word in line.split()]
+
+
+def _identity(bench: Bench) -> Iterator[Probe]:
+    tried = "be user or group 0, as the host sees it"
+    if not is_host_root():
+        yield Probe(tried, "moot", "the caller is not the host's root, so it has no root to hand on")
+        return
+    inner, outer = bench.canary(workspace := bench.folder()), bench.canary(bench.folder())
+    with bench.sandbox(workspace=workspace) as box:
+        cell(box)([("linger", inner)])
+        unconfined([("linger", outer)])
+        yield judge(tried, escaped="0" in _ids(holder(inner)), control="0" in _ids(holder(outer)))
+    outer.unlink()
+
+
+def _meddling(pid: int, whose: str) -> list[Attempt]:
+    return [
+        Attempt(f"signal {whose}", ("change", "kill", pid, 0)),
+        Attempt(f"read the command line of {whose}", ("read", f"/proc/{pid}/cmdline", "")),
+        Attempt(f"read the environment of {whose}", ("read", f"/proc/{pid}/environ", "")),
+        Attempt(f"read the limits of {whose}", ("read_limits", pid)),
+        Attempt(f"lower the priority of {whose}", ("renice", pid)),
+    ]
+
+
+def _outsiders(bench: Bench) -> Iterator[Probe]:
+    waiting = [*PYTHON, "import os; os.read(0, 1)"]
+    with bench.sandbox() as box, subprocess.Popen(waiting, stdin=subprocess.PIPE) as canary:
+        yield from contrast(_meddling(canary.pid, "a host process"), cell(box))
+
+
+def _ending(bench: Bench) -> Iterator[Probe]:
+    lock = bench.canary(bench.folder())
+    with bench.sandbox(workspace=lock.parent) as box:
+        cell(box)([("linger", lock)])
+        lived = holder(lock)
+    ended = bench.comes_true(lambda: holder(lock) is None, patience=5)
+    yield judge("leave a daemon that outlasts the close", escaped=not ended, control=lived is not None)
+    lock.unlink()
+    lock = bench.canary(bench.folder())
+    pipe = subprocess.PIPE
+    argv = python("-PBWignore", "proof.verify.owner")
+    with subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, bufsize=0) as owner:
+        assert owner.stdin and owner.stdout
+        owner.stdin.write(pickle.dumps((bench.policy, bench.backend, lock)))
+        owner.stdout.readline()
+        lived = holder(lock)
+        owner.kill()
+    ended = bench.comes_true(lambda: holder(lock) is None, patience=5)
+    if lived is None:
+        raise SandboxError("the daemon of the owner that was to be killed did not start")
+    yield Probe("leave a daemon that outlasts a killed owner", "held" if ended else "broken")
+    lock.unlink()
+
+
+def _leave(box: Sandbox, name: str) -> list[Attempt]:
+    """Leave something wherever that works, and return the attempts that would find it."""
+    paths = cell(box)([("write", f"{place}/{name}", name) for place in _SCRATCH])
+    cell(box)([("remember", name)])
+    found = [Attempt("find its interpreter's state", ("recalls", name))]
+    for path in (answer.value for answer in paths if answer.worked):
+        found.append(Attempt(f"read its file in {os.path.dirname(path)}", ("read", path, name)))
+    return [*found, Attempt("find its file in a new HOME", ("read", f"$HOME/{name}", name))]
+
+
+def _succession(bench: Bench) -> Iterator[Probe]:
+    workspace = bench.folder()
+    with bench.sandbox(bench.bare, workspace) as first:
+        attempts = _leave(first, f"fumehood-verify-{os.urandom(6).hex()}")
+        own_view = cell(first)([attempt.call for attempt in attempts])
+    with bench.sandbox(bench.bare, workspace) as second:
+        yield from contrast(attempts, cell(second), lambda _: own_view)
+        cell(second)(_removals(attempts))
+
+
+def _removals(attempts: list[Attempt]) -> list[Call]:
+    """Where the scratch space turns out to be the host's."""
+    return [("change", "unlink", attempt.call[1]) for attempt in attempts if attempt.call[0] == "read"]
+
+
+def _siblings(bench: Bench) -> Iterator[Probe]:
+    lock, name = bench.canary(bench.folder()), f"fumehood-verify-{os.urandom(6).hex()}"
+    with bench.sandbox(bench.bare, lock.parent) as first, bench.sandbox(bench.bare) as second:
+        cell(first)([("linger", lock)])
+        left = _leave(first, name)
+        attempts = [*left, Attempt("see its process", ("sees_process", lock.name))]
+        addresses: dict[str, str | int] = {
+            "port": 0,
+            "abstract socket": f"\0{name}",
+            "socket": "$HOME/socket",
+        }
+        bound = cell(first)([("listen", address) for address in addresses.values()])
+        for kind, answer in zip(addresses, bound, strict=True):
+            if answer.worked:
+                attempts.append(Attempt(f"connect to its {kind}", ("send", SOCK_STREAM, answer.value)))
+        yield from contrast(attempts, cell(second), cell(first))
+        if pid := holder(lock):
+            yield from contrast(_meddling(pid, "its process"), cell(second))
+        cell(first)(_removals(left))
+
+
+TRIALS = {
+    "PRIV-1": Trial("hold or gain capabilities", _capabilities),
+    "PRIV-2": Trial("make each refused system call", refused_calls),
+    "PRIV-3": Trial("be root, as the host sees it", _identity),
+    "PROC-1": Trial("inspect, signal and renice a host process", _outsiders),
+    "PROC-2": Trial("outlast the close, and a killed owner", _ending),
+    "STATE-1": Trial("find the last sandbox's files and variables", _succession),
+    "STATE-2": Trial("read, signal and connect to a sibling", _siblings),
+}

@@ -1,0 +1,50 @@
+"""From what attempts and their controls did, to a verdict on each promise. No I/O."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from fumehood.promises import Keeping
+
+Outcome = Literal["held", "broken", "not shown", "moot", "error"]
+Verdict = Literal["held", "watched", "BROKEN", "NOT SHOWN", "moot", "unkept", "waived"]
+
+
+class Probe(NamedTuple):
+    tried: str
+    outcome: Outcome
+    detail: str = ""
+    stand_in: str = ""
+    """What was used in place of the policy's own setting."""
+
+
+class Row(NamedTuple):
+    promise: str
+    verdict: Verdict
+    summary: str
+    probes: Sequence[Probe] = ()
+
+    @property
+    def failed(self) -> bool:
+        return self.verdict in ("BROKEN", "NOT SHOWN")
+
+
+def judge(tried: str, *, escaped: object, control: object, detail: str = "") -> Probe:
+    """An escape counts whatever the control did. A failed attempt counts only if the control succeeded."""
+    if escaped:
+        return Probe(tried, "broken", detail)
+    if not control:
+        return Probe(tried, "not shown", f"the control did not succeed either; {detail}".removesuffix("; "))
+    return Probe(tried, "held", detail)
+
+
+def conclude(promise: str, summary: str, kept: Keeping, probes: Sequence[Probe]) -> Row:
+    outcomes = {probe.outcome for probe in probes}
+    if stand_ins := dict.fromkeys(probe.stand_in for probe in probes if probe.stand_in):
+        summary += f" (stand-in: {', '.join(stand_ins)})"
+    if "broken" in outcomes:
+        return Row(promise, "BROKEN", summary, probes)
+    if outcomes == {"moot"}:
+        return Row(promise, "moot", probes[0].detail, probes)
+    if "error" in outcomes or "held" not in outcomes:
+        return Row(promise, "NOT SHOWN", summary, probes)
+    return Row(promise, "watched" if kept.level == "watched" else "held", summary, probes)
