@@ -60,10 +60,14 @@ def _cache_folder(files: Files, entry: str, workspace: str) -> str:
     elif denial := _denied(files, folder, workspace):
         problem = f"files.deny has {denial!r}, which covers {top}"
     else:
-        for step in (top, os.path.dirname(folder), folder):
-            make_private(step)
         return folder
     raise PolicyError(f"files.cache: {entry} cannot be kept: {problem}")
+
+
+def make_cache(folder: str) -> None:
+    for_workspace = os.path.dirname(folder)
+    for step in (os.path.dirname(for_workspace), for_workspace, folder):
+        make_private(step)
 
 
 def _label(path: str) -> str:

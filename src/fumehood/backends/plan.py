@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from fumehood import hostpaths
-from fumehood.backends.home import Entry, furnish
+from fumehood.backends.home import Entry, furnish, make_cache
 from fumehood.backends.local.system import HOME as HOME
 from fumehood.backends.repository import outside_folders
 from fumehood.backends.toolchains import PLAIN_PATH, find_toolchains
@@ -42,6 +42,8 @@ class Plan(NamedTuple):
     """Files, folders and links that stay as they are, even within a writable grant."""
     guarded: tuple[str, ...] = ()
     """The writable grants in which files that the host executes are kept safe."""
+    caches: tuple[str, ...] = ()
+    """The writable grants that are kept for `files.cache`."""
     toolchains: tuple[str, ...] = ()
     home: tuple[Entry, ...] = ()
     overlay: str | None = None
@@ -118,6 +120,7 @@ def _with_host_files(
         hidden=(state, *denied),
         protected=(*sources, *state_links),
         guarded=tuple(guarded) if policy.files.protect else (),
+        caches=caches,
         home=home,
         overlay=overlay,
         is_shared=bool(workspace),
@@ -128,10 +131,12 @@ def make_missing_folders(plan: Plan) -> None:
     """A writable grant that does not exist is made, once the start is on record."""
     for path, writable in plan.grants:
         try:
-            if writable and not os.path.exists(path):
+            if path in plan.caches:
+                make_cache(path)
+            elif writable and not os.path.exists(path):
                 os.makedirs(path, exist_ok=True)
         except OSError as error:
-            raise SandboxError(f"cannot make the granted folder {path}: {error.strerror}") from None
+            raise SandboxError(f"cannot make the granted folder {path}: {error.strerror or error}") from None
 
 
 def _system_folders(toolchains: tuple[str, ...]) -> list[str]:

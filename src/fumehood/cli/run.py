@@ -30,14 +30,14 @@ _SPELLINGS: dict[str, Callable[..., str]] = {
 }
 
 
-class _Parser(argparse.ArgumentParser):
+class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         """Not with status 2, which could be the command's own."""
         self.exit(FAILED, f"{self.format_usage()}fumehood: {message}\n")
 
 
-def _parser() -> _Parser:
-    parser = _Parser(
+def _parser() -> Parser:
+    parser = Parser(
         prog="fumehood run",
         usage="fumehood run [options] -- COMMAND...",
         description="Run a command in a sandbox that sees the current folder, "
@@ -48,6 +48,14 @@ def _parser() -> _Parser:
         # Asking the terminal for its width imports shutil.
         formatter_class=lambda prog: argparse.HelpFormatter(prog, width=100),
     )
+    add_sandbox_flags(parser)
+    add = parser.add_argument
+    add("--json", action="store_true", help="hold the output, and print one JSON result at the end")
+    add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    return parser
+
+
+def add_sandbox_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--policy", metavar="F", help="a policy file or a preset (default: $FUMEHOOD_POLICY, else standard)")
     add("--read", metavar="P", action="append", default=[], help="also let it read this path")
@@ -70,20 +78,11 @@ def _parser() -> _Parser:
     add("--timeout", metavar="T", help="stop it after this long, as in 30s or 5min")
     add("--backend", metavar="B", default="auto", help="where to run it (default: auto)")
     add("--review", action="store_true", help="hold its changes to this folder, to apply all, some or none")
-    add("--json", action="store_true", help="hold the output, and print one JSON result at the end")
-    add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
-    return parser
 
 
-def main(argv: list[str], head_start: "Template | None" = None) -> int:
-    options = (parser := _parser()).parse_args(argv)
-    command = options.command[1:] if options.command[:1] == ["--"] else options.command
-    if not command or not command[0]:
-        parser.error("name a command to run, as in: fumehood run -- ls -l")
-    workspace = _current_folder()
-    policy = resolve(options.policy)
-    policy = with_flags(
-        policy,
+def named_policy(options: argparse.Namespace) -> Policy:
+    return with_flags(
+        resolve(options.policy),
         read=options.read,
         write=options.write,
         env=options.env,
@@ -91,7 +90,15 @@ def main(argv: list[str], head_start: "Template | None" = None) -> int:
         allow=options.allow,
         publish=options.publish,
     )
-    policy = _mind_the_home_folder(policy, workspace)
+
+
+def main(argv: list[str], head_start: "Template | None" = None) -> int:
+    options = (parser := _parser()).parse_args(argv)
+    command = options.command[1:] if options.command[:1] == ["--"] else options.command
+    if not command or not command[0]:
+        parser.error("name a command to run, as in: fumehood run -- ls -l")
+    workspace = current_folder()
+    policy = mind_the_home_folder(named_policy(options), workspace)
     backend = _backend(options.backend, head_start)
     with Sandbox(policy, workspace=workspace, backend=backend, review=options.review) as box:
         try:
@@ -131,14 +138,14 @@ def _backend(name: str, head_start: "Template | None") -> str | Backend:
     return cast(Backend, Auto(Native._around(head_start))) if name == "auto" else Native._around(head_start)
 
 
-def _current_folder() -> str:
+def current_folder() -> str:
     try:
         return os.getcwd()
     except OSError:
         raise SandboxError("the current folder no longer exists") from None
 
 
-def _mind_the_home_folder(policy: Policy, workspace: str) -> Policy:
+def mind_the_home_folder(policy: Policy, workspace: str) -> Policy:
     """Nobody means to hand over all their files just by being in the folder that a shell starts in."""
     if not within(os.path.realpath(os.path.expanduser("~")), workspace):
         return policy

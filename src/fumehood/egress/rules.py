@@ -76,6 +76,11 @@ class Judge:
                 self._budgets[rule] = _Budget(rule.bytes, refusals.spent(rule))
         self._known = {}
 
+    @property
+    def allowed(self) -> tuple[Rule, ...]:
+        """The policy's allow rules, then those that were added."""
+        return self._allow
+
     def vouch(self, target: Target) -> None:
         """The user chose this target, so its name may lead to a private address. Denials still hold."""
         self._vouched.add(target)

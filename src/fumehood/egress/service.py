@@ -55,7 +55,7 @@ class Egress:
         self.refusals = Refusals(judge, record)
         self.secrets = Secrets(policy.secrets, writable)
         self._registries = (
-            Registries(network.registries, judge, _hostile(writable, workspace))
+            Registries(network.registries, judge, distrusted(writable, workspace))
             if network.registries
             else None
         )
@@ -181,7 +181,7 @@ class Egress:
         task.add_done_callback(self._tasks.discard)
 
 
-def _hostile(writable: tuple[str, ...], workspace: str | None) -> list[str]:
+def distrusted(writable: tuple[str, ...], workspace: str | None) -> list[str]:
     """Where no tool's settings are taken from. A grant of the whole home does not disown the user's."""
     home = os.path.realpath(os.path.expanduser("~"))
     return [*(folder for folder in writable if not within(home, folder)), *filter(None, [workspace])]

@@ -50,8 +50,7 @@ class Secrets:
         folders = tuple(writable)
         sources = {name: _source(secret.source, folders) for name, secret in secrets.items()}
         self._leases = {name: Lease(name, sources[name], secrets[name].ttl, self._learn) for name in secrets}
-        self.files = tuple(dict.fromkeys(path for s in sources.values() for path in s.files))
-        self.variables = tuple(dict.fromkeys(name for s in sources.values() for name in s.variables))
+        self.files, self.variables = kept_out(secrets)
 
     def covers(self, target: Target) -> bool:
         return bool(self._meant_for(target))
@@ -83,6 +82,13 @@ class Secrets:
         with self._learning:
             for redactor in self._redactors.values():
                 redactor.learn({value: self.placeholders[name].encode()})
+
+
+def kept_out(secrets: Mapping[str, Secret]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The host's files and variables that hold a value or a way to one. Nothing is read."""
+    sources = [_source(secret.source, ()) for secret in secrets.values()]
+    files = dict.fromkeys(path for source in sources for path in source.files)
+    return tuple(files), tuple(dict.fromkeys(name for source in sources for name in source.variables))
 
 
 def _source(source: str, writable: tuple[str, ...]) -> Source:

@@ -16,9 +16,12 @@ class SecretsManager(Source):
         "AWS_CONTAINER_AUTHORIZATION_TOKEN",
     )
 
-    def read(self) -> Reading:
+    @property
+    def files(self) -> tuple[str, ...]:
         saved = os.path.expanduser(os.environ.get("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials"))
-        self.files = (os.path.abspath(saved),) if os.path.isfile(saved) else ()
+        return (os.path.abspath(saved),) if os.path.isfile(saved) else ()
+
+    def read(self) -> Reading:
         name, _, key = self.where.partition("#")
         reply = _fetch(name)
         data = reply["SecretString"].encode() if "SecretString" in reply else reply["SecretBinary"]

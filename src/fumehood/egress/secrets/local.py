@@ -22,16 +22,22 @@ _BETWEEN_PATHS = re.compile(r"""[\s=,:;|&<>(){}\[\]@!'"`\\]+""")
 
 
 class Variable(Source):
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return (self.where,)
+
     def read(self) -> Reading:
-        self.variables = (self.where,)
         if self.where not in os.environ:
             raise Unreadable(f"the variable {self.where} is not set")
         return Reading(os.fsencode(os.environ[self.where]))
 
 
 class File(Source):
+    @property
+    def files(self) -> tuple[str, ...]:
+        return (self.where,)
+
     def read(self) -> Reading:
-        self.files = (self.where,)
         try:
             real, links = trace(self.where)
             if planted := _first_within(list(links), self.writable):

@@ -17,13 +17,18 @@ class Reading(NamedTuple):
 
 
 class Source:
-    files: tuple[str, ...] = ()
-    """The host's files that hold the value or a way to it."""
-    variables: tuple[str, ...] = ()
-    """The host's variables that do."""
-
     def __init__(self, where: str, writable: tuple[str, ...]) -> None:
         self.where, self.writable = where, writable
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """The host's files that hold the value or a way to it."""
+        return ()
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The host's variables that do."""
+        return ()
 
     def read(self) -> Reading:
         raise NotImplementedError

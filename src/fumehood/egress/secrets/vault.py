@@ -13,6 +13,7 @@ from urllib.parse import quote, urlsplit
 
 from fumehood.egress.secrets.source import PATIENCE_SECONDS, Reading, Source, Unreadable, field
 
+_SAVED = "~/.vault-token"
 _USABLE_PART_OF_A_LEASE = 0.9
 _LONGEST_REPLY = 1 << 20
 _MEANINGS = {
@@ -25,6 +26,10 @@ _MEANINGS = {
 
 class Vault(Source):
     variables = ("VAULT_TOKEN",)
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return (saved,) if os.path.exists(saved := os.path.expanduser(_SAVED)) else ()
 
     def read(self) -> Reading:
         path, _, key = self.where.rpartition("#")
@@ -66,10 +71,8 @@ class Vault(Source):
             raise Unreadable("what answers at VAULT_ADDR is not Vault") from None
 
     def _token(self) -> str:
-        saved = os.path.expanduser("~/.vault-token")
-        self.files = (saved,) if os.path.exists(saved) else ()
         try:
-            return (os.environ.get("VAULT_TOKEN") or Path(saved).read_text()).strip()
+            return (os.environ.get("VAULT_TOKEN") or Path(os.path.expanduser(_SAVED)).read_text()).strip()
         except OSError:
             raise Unreadable("there is no token for Vault; set VAULT_TOKEN or run `vault login`") from None
 

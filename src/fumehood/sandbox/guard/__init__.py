@@ -27,7 +27,9 @@ _MOST_HELD = 32
 
 
 class Guard:
-    def __init__(self, policy: Policy, plan: Plan, folders: list[str], sandbox: str) -> None:
+    def __init__(
+        self, policy: Policy, plan: Plan, folders: list[str], sandbox: str, *, recovering: bool = True
+    ) -> None:
         """Look, and change nothing but what a killed sandbox left. `folders` are the grants to guard."""
         self._state, self._sandbox = os.path.realpath(state_path()), sandbox
         self._scope = scope_of(policy.files, plan, folders, self._state)
@@ -37,7 +39,8 @@ class Guard:
         self._journal: FileIO | None = None
         self._held: list[int] = []
         try:
-            for path in journal.abandoned(self._state):  # First, or what it planted would be pinned.
+            # First, or what it planted would be pinned.
+            for path in journal.abandoned(self._state) if recovering else ():
                 from fumehood.sandbox.guard.recovery import recover
 
                 recover(path)
