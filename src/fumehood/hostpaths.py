@@ -11,12 +11,22 @@ if TYPE_CHECKING:
 
 NEVER_IMPLIED = ("/proc", "/dev", "/sys", "/run", "/tmp")
 """No part of a grant of /. They show the host's processes and devices, or hold its services' sockets."""
+_LEFT_OUT = (*NEVER_IMPLIED, "/var/tmp", "/home/user")  # A sandbox has the last two of its own.
 _MOST_LINKS = 40
 
 
 def within(path: str, folder: str) -> bool:
     """Whether a normalised path is the folder or lies beneath it."""
     return (path + "/").startswith(folder.rstrip("/") + "/")
+
+
+def left_out(grant: str) -> list[str]:
+    """The places beneath a grant that it does not bring, as a grant of / does not bring /run."""
+    return [place for place in _LEFT_OUT if place != grant and within(place, grant)]
+
+
+def holds(grant: str, path: str) -> bool:
+    return within(path, grant) and not any(within(path, place) for place in left_out(grant))
 
 
 def parents(path: str) -> Iterator[str]:

@@ -13,7 +13,7 @@ from fumehood.backends.local.system import HOME as HOME
 from fumehood.backends.repository import outside_folders
 from fumehood.backends.toolchains import PLAIN_PATH, find_toolchains
 from fumehood.errors import FumehoodWarning, PolicyError, SandboxError
-from fumehood.hostpaths import escaping_link, trace, within
+from fumehood.hostpaths import escaping_link, holds, trace, within
 from fumehood.policy import Limits, Policy, environment
 from fumehood.policy.paths import absolute, denied_paths, denying
 from fumehood.state import make_private, state_path
@@ -216,4 +216,4 @@ def _obtainable(policy: Policy, wish: _Wish, workspace: str) -> bool:
 
 
 def _implies(wider: Grant, grant: Grant) -> bool:
-    return wider != grant and within(grant.path, wider.path) and wider.writable >= grant.writable
+    return wider != grant and holds(wider.path, grant.path) and wider.writable >= grant.writable

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
+from fumehood.hostpaths import holds
 from fumehood.policy.paths import absolute
 from fumehood.policy.schema import accumulate
 from fumehood.policy.sections import (
@@ -105,7 +106,12 @@ def _shared(a: Iterable[str], b: Iterable[str]) -> dict[tuple[str, ...], str]:
         place: entry
         for own, other in ((first, second), (second, first))
         for place, entry in own.items()
-        if any(place[:end] in other and ".." not in place[end:] for end in range(1, len(place) + 1))
+        if any(
+            place[:end] in other
+            and ".." not in place[end:]
+            and (place[0] == "." or holds(other[place[:end]], entry))
+            for end in range(1, len(place) + 1)
+        )
     }
 
 
