@@ -124,6 +124,8 @@ def test_a_writable_folder_on_the_path(explain, workspace, tmp_path, monkeypatch
     folders = [f"{workspace}/not/yet", f"{tmp_path}/alias", f"{tmp_path}/bin", f"{workspace}2"]
     monkeypatch.setenv("PATH", ":".join([*folders, os.defpath]))
     assert warned(explain()) == {"writable-path": [*folders[:2], f"{tmp_path}/bin/tool"]}
+    (program := tmp_path / "bin/program").touch()
+    assert warned(explain("untrusted", "--write", program)) == {"writable-path": [str(program)]}
     assert not warned(explain("untrusted")) and not warned(explain("standard", "--review"))
 
 

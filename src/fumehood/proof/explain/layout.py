@@ -9,7 +9,7 @@ from fumehood.proof.explain.styles import Block, Row
 Page = tuple[str, list[Block]]
 
 _MOST_ITEMS = {"system": 2, "toolchains": 2, "installation": 2, "protected": 4}
-_USUALLY_MOST = 8
+_USUALLY_MOST = 10
 
 
 def of_report(report: Report, name: str, in_full: bool) -> Page:

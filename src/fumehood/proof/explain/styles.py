@@ -28,7 +28,7 @@ class Block(NamedTuple):
 def terminal(heading: str, blocks: list[Block], width: int) -> str:
     parts = ["\n".join(_wrapped("", heading, width, 0))]
     for block in blocks:
-        margin = max(len(row.label) + 4 if row.label else 2 for row in block.rows)
+        margin = max(len(row.label) + 4 for row in block.rows)
         rows = (line for row in block.rows for line in _terminal_row(row, width, margin))
         parts.append("\n".join([block.title, *rows]))
     return "\n\n".join(parts)
@@ -36,7 +36,7 @@ def terminal(heading: str, blocks: list[Block], width: int) -> str:
 
 def _terminal_row(row: Row, width: int, margin: int) -> list[str]:
     text = _sentence(row)
-    label = f"  {row.label}".ljust(margin - 1) + " "
+    label = f"  {row.label or '-'}".ljust(margin - 1) + " "
     if not row.aside:
         return _wrapped(label, text, width, margin)
     if len(label) + len(printable(text)) + len(row.aside) + 4 <= width:

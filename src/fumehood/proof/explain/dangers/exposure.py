@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from fumehood.backends.toolchains import names_in
 from fumehood.hostpaths import trace, within
 from fumehood.policy.presets import CREDENTIAL_STORES
 from fumehood.proof.explain.places import inside
@@ -28,8 +27,18 @@ def on_the_path(situation: Situation) -> Iterator[str]:
         if _can_redirect(situation, folder):
             yield folder
         else:
-            programs = (os.path.join(folder, name) for name in sorted(names_in(folder)))
+            programs = [*_links_in(folder), *(p for p in situation.writable if _lies_in(p, folder))]
             yield from (path for path in programs if _can_redirect(situation, path))
+
+
+def _links_in(folder: str) -> list[str]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        return sorted(entry.path for entry in entries if entry.is_symlink())
+    return []
+
+
+def _lies_in(path: str, folder: str) -> bool:
+    return os.path.dirname(path) == os.path.realpath(folder) and os.path.isfile(path)
 
 
 def _can_redirect(situation: Situation, path: str) -> bool:

@@ -35,7 +35,7 @@ def reaching(situation: Situation) -> Iterator[Line]:
     if network.require_tls:
         yield Line("reach", False, "plaintext", "any host without TLS", promises=("NET-3",))
     yield Line("reach", False, "private", "a private address that is not named above", promises=("NET-6",))
-    yield Line("reach", False, "other-hosts", "any other host or port", promises=("NET-1", "NET-5"))
+    yield Line("reach", False, "other-hosts", "any other host or port, or UDP", promises=("NET-1", "NET-5"))
 
 
 def spending(situation: Situation) -> Iterator[Line]:
