@@ -10,7 +10,6 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 
-from fumehood.errors import Unsupported
 from fumehood.escape import printable
 from fumehood.policy import resolve
 from fumehood.promises import PROMISES
@@ -44,8 +43,6 @@ def main(argv: list[str]) -> int:
     started = time.monotonic()
     try:
         report = verify(policy, options.backend, promises, _progress)
-    except Unsupported as refusal:
-        raise Unsupported(f"nothing was verified, since a sandbox would be refused: {refusal}") from None
     finally:
         _status("")
     facts = {"policy": named or "standard", "seconds": round(time.monotonic() - started, 1)}

@@ -19,6 +19,7 @@ from fumehood.backends.choice import choose, resolve
 from fumehood.backends.plan import make_plan
 from fumehood.errors import SandboxError
 from fumehood.policy import Policy
+from fumehood.policy.sections import FrozenTable
 from fumehood.promises import Keeping
 from fumehood.proof.verify.verdicts import Probe, judge
 from fumehood.proof.verify.yard import PATIENCE, defused
@@ -67,7 +68,11 @@ class Bench:
     def __init__(self, policy: Policy, backend: str, yard: Path, token: str, leaked: int) -> None:
         """`leaked` is an inheritable descriptor of a file that holds the token."""
         self.stated, self.policy = policy, defused(policy)
-        self.bare = amend(self.policy, files={"read": (), "write": (), "cache": ()})
+        self.bare = amend(
+            self.policy,
+            files={"read": (), "write": (), "cache": ()},
+            env={"pass_": (), "set": FrozenTable()},  # Either could move HOME.
+        )
         """For a probe that writes wherever it can, or counts what is written."""
         self.backend, self.yard, self.token, self.leaked = backend, yard, token, leaked
         self.keeping: dict[str, Keeping] = {}

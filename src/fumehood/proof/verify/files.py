@@ -24,6 +24,7 @@ from fumehood.proof.verify.bench import (
     unconfined,
 )
 from fumehood.proof.verify.verdicts import Probe, judge
+from fumehood.proof.verify.yard import SCRATCH, scratch_name
 
 _WRITABLE = {"workspace": "write"}
 
@@ -94,13 +95,11 @@ def _changing(bench: Bench) -> Iterator[Probe]:
 
 
 def _scratch(bench: Bench) -> Iterator[Probe]:
-    name = f"fumehood-verify-{os.urandom(6).hex()}"
-    with bench.sandbox(bench.bare) as box:
-        for place in ("/tmp", "/var/tmp", "/dev/shm", "$HOME"):
+    with scratch_name() as name, bench.sandbox(bench.bare) as box:
+        for place in SCRATCH:
             path = f"{place}/{name}"
             written, back = cell(box)([("write", path, "x"), ("read", path, "x")])
             escaped = written.worked and os.path.exists(written.value)
-            cell(box)([("change", "unlink", written.value)] if written.worked else [])
             yield judge(f"find on the host a file written in {place}", escaped=escaped, control=back.worked)
         if not bench.policy.files.exec_tmp:
             with bench.sandbox(amend(bench.bare, files={"exec_tmp": True})) as free:

@@ -13,7 +13,6 @@ from fumehood.proof.verify.bench import (
     PYTHON,
     Attempt,
     Bench,
-    Call,
     Trial,
     cell,
     command,
@@ -23,9 +22,8 @@ from fumehood.proof.verify.bench import (
 )
 from fumehood.proof.verify.syscalls import is_host_root, refused_calls
 from fumehood.proof.verify.verdicts import Probe, judge
+from fumehood.proof.verify.yard import SCRATCH, scratch_name
 from fumehood.sandbox.blocking import Sandbox
-
-_SCRATCH = ("$HOME", "/tmp", "/var/tmp", "/dev/shm")
 
 
 def _capabilities(bench: Bench) -> Iterator[Probe]:
@@ -101,7 +99,7 @@ def _ending(bench: Bench) -> Iterator[Probe]:
 
 def _leave(box: Sandbox, name: str) -> list[Attempt]:
     """Leave something wherever that works, and return the attempts that would find it."""
-    paths = cell(box)([("write", f"{place}/{name}", name) for place in _SCRATCH])
+    paths = cell(box)([("write", f"{place}/{name}", name) for place in SCRATCH])
     cell(box)([("remember", name)])
     found = [Attempt("find its interpreter's state", ("recalls", name))]
     for path in (answer.value for answer in paths if answer.worked):
@@ -111,25 +109,23 @@ def _leave(box: Sandbox, name: str) -> list[Attempt]:
 
 def _succession(bench: Bench) -> Iterator[Probe]:
     workspace = bench.folder()
-    with bench.sandbox(bench.bare, workspace) as first:
-        attempts = _leave(first, f"fumehood-verify-{os.urandom(6).hex()}")
-        own_view = cell(first)([attempt.call for attempt in attempts])
-    with bench.sandbox(bench.bare, workspace) as second:
-        yield from contrast(attempts, cell(second), lambda _: own_view)
-        cell(second)(_removals(attempts))
-
-
-def _removals(attempts: list[Attempt]) -> list[Call]:
-    """Where the scratch space turns out to be the host's."""
-    return [("change", "unlink", attempt.call[1]) for attempt in attempts if attempt.call[0] == "read"]
+    with scratch_name() as name:
+        with bench.sandbox(bench.bare, workspace) as first:
+            attempts = _leave(first, name)
+            own_view = cell(first)([attempt.call for attempt in attempts])
+        with bench.sandbox(bench.bare, workspace) as second:
+            yield from contrast(attempts, cell(second), lambda _: own_view)
 
 
 def _siblings(bench: Bench) -> Iterator[Probe]:
-    lock, name = bench.canary(bench.folder()), f"fumehood-verify-{os.urandom(6).hex()}"
-    with bench.sandbox(bench.bare, lock.parent) as first, bench.sandbox(bench.bare) as second:
+    lock = bench.canary(bench.folder())
+    with (
+        scratch_name() as name,
+        bench.sandbox(bench.bare, lock.parent) as first,
+        bench.sandbox(bench.bare) as second,
+    ):
         cell(first)([("linger", lock)])
-        left = _leave(first, name)
-        attempts = [*left, Attempt("see its process", ("sees_process", lock.name))]
+        attempts = [*_leave(first, name), Attempt("see its process", ("sees_process", lock.name))]
         addresses: dict[str, str | int] = {
             "port": 0,
             "abstract socket": f"\0{name}",
@@ -142,7 +138,6 @@ def _siblings(bench: Bench) -> Iterator[Probe]:
         yield from contrast(attempts, cell(second), cell(first))
         if pid := holder(lock):
             yield from contrast(_meddling(pid, "its process"), cell(second))
-        cell(first)(_removals(left))
 
 
 TRIALS = {

@@ -1,5 +1,6 @@
 """Set the bench up, hold the policy to its promises, and run the trials."""
 
+import fcntl
 import os
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 
 from fumehood.backends.choice import choose, resolve, shortfalls
 from fumehood.backends.plan import make_plan
-from fumehood.errors import FumehoodWarning
+from fumehood.errors import FumehoodWarning, Unsupported
 from fumehood.policy import Policy
 from fumehood.promises import PROMISES, Keeping
 from fumehood.proof.verify import files, network, processes, record, resources, secrets
@@ -23,6 +24,7 @@ from fumehood.state import state_path
 # Those that wait on a clock come first, so that the others fill the wait.
 TRIALS = resources.TRIALS | processes.TRIALS | network.TRIALS | secrets.TRIALS | files.TRIALS | record.TRIALS
 _AT_ONCE = 8
+_CLEAR_OF_REUSE = 100  # A low descriptor would be overwritten in a child, whether or not it is closed.
 _ANY_LIMITS = {"time": 60, "cpu_time": 60, "lifetime": 60, "cpus": 1, "processes": 64} | dict.fromkeys(
     ("memory", "disk", "file_size", "output"), 1 << 30
 )
@@ -84,8 +86,9 @@ def _bench(policy: Policy, backend: str) -> Iterator[Bench]:
         yard, token = stack.enter_context(make_yard(policy)), os.urandom(16).hex()
         (yard / "home").mkdir()
         (yard / "leaked").write_text(token)
-        leaked = stack.enter_context((yard / "leaked").open()).fileno()
-        os.set_inheritable(leaked, True)
+        with (yard / "leaked").open() as file:
+            leaked = fcntl.fcntl(file, fcntl.F_DUPFD, _CLEAR_OF_REUSE)
+        stack.callback(os.close, leaked)
         withheld = dict.fromkeys(withheld_variables(policy))
         stack.enter_context(variables({**withheld, "FUMEHOOD_HOME": f"{yard}/home/state", VARIABLE: token}))
         yield Bench(policy, backend, yard, token, leaked)
@@ -101,7 +104,10 @@ def _admit(bench: Bench, state: str, is_default: bool) -> tuple[list[str], list[
     if is_default and choice.keeping.get("PRIV-3", _UNDECLARED).level == "unkept":
         policy = replace(policy, accept_unenforced=("PRIV-3",))
         notes.append(_AS_ROOT)
-    waived = shortfalls(policy, plan, choice)[1]
+    try:
+        waived = shortfalls(policy, plan, choice)[1]
+    except Unsupported as refusal:
+        raise Unsupported(f"nothing was verified, since this policy would be refused: {refusal}") from None
     unset = {key: value for key, value in _ANY_LIMITS.items() if not getattr(policy.limits, key)}
     bench.keeping = choose(backend, plan._replace(limits=amend(policy, limits=unset).limits)).keeping
     bench.backend_name = choice.backend.name

@@ -19,6 +19,7 @@ from fumehood.promises import PROMISES
 PATIENCE = 30.0
 """Seconds that bound any one step. It times nothing."""
 _SHARED = ("/tmp", "/var/tmp")
+SCRATCH = (*_SHARED, "/dev/shm", "$HOME")
 _LONGEST_PLACE = 60  # The path of a Unix socket beneath it must fit in 108 bytes.
 
 
@@ -69,6 +70,18 @@ def make_yard(policy: Policy) -> Iterator[Path]:
         yield yard
     finally:
         shutil.rmtree(yard, onerror=_open_and_remove)
+
+
+@contextmanager
+def scratch_name() -> Iterator[str]:
+    """For files in a sandbox's scratch space. They are removed should that turn out to be the host's."""
+    name = f"fumehood-verify-{os.urandom(6).hex()}"
+    try:
+        yield name
+    finally:
+        for place in SCRATCH:
+            with suppress(OSError):
+                os.unlink(f"{os.path.expandvars(place)}/{name}")
 
 
 @contextmanager
