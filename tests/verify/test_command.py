@@ -92,6 +92,11 @@ def test_canaries_lie_outside_a_grant_of_the_temporary_folder(verify, temporary)
     assert tree(Path(temporary)) == before
 
 
+def test_names_resolve_where_the_hosts_own_resolver_settings_are_granted(verify):
+    run = verify("NET", "--backend", "native", policy='files.read = ["/etc"]')
+    assert run.status == 0 and "NET-3" in run.having("held"), run.trouble
+
+
 @pytest.mark.once
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
 def test_it_shows_progress_and_cleans_up_when_interrupted(start, temporary, ending):

@@ -51,7 +51,7 @@ def explain(report: dict[str, Any]) -> FumehoodError:
         )
     if step == "identity":
         return Unsupported(f"PRIV-3 cannot be kept: {cause}. Run as an ordinary user.")
-    if step in ("namespaces", "root"):
+    if step in ("namespaces", "root") or number == errno.ENOSYS:  # A filter above us hides the calls.
         return NoNamespaces(
             f"this host refuses the namespaces of the native back end ({cause}). {_remedy(number)}"
         )

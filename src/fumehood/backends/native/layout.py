@@ -4,7 +4,7 @@ folder, file, link       made in the root's own tmpfs or in scratch space, never
 system, device, grant    a host path, mounted where the host has it
 protect                  mounted on itself, read-only
 pin                      mounted on itself, so that it cannot be renamed, removed or replaced
-hide                     covered by an empty file or folder that nobody may open
+hide                     covered by a file or folder of ours, as a rule an empty one that nobody may open
 proc, scratch, terminals the sandbox's private file systems
 """
 
@@ -35,13 +35,15 @@ _COVERS = {False: f"{_TERMINALS}/file", True: f"{_TERMINALS}/folder"}  # Out of 
 _FIXTURES: Items = dict.fromkeys(_PRIVATE, ("folder", 493)) | {
     _COVERS[False]: ("file", (0, b"")),
     _COVERS[True]: ("folder", 0),
+}
+_LOOKUPS: Items = {
     "/etc/nsswitch.conf": ("file", (0o644, b"passwd: files\ngroup: files\nhosts: files dns\n")),
     "/etc/resolv.conf": ("file", (0o644, f"nameserver {RESOLVER}\noptions no-aaaa\n".encode())),
 }
 
 
 def for_template(system: System) -> list[Step]:
-    return [*_steps(system.items | _FIXTURES, {"/"}), ("proc", "/proc", False)]
+    return [*_steps(system.items | _FIXTURES | _LOOKUPS, {"/"}), ("proc", "/proc", False)]
 
 
 def for_sandbox(system: System, plan: Plan, scratch_options: str) -> tuple[list[Step], dict[str, bool], bool]:
@@ -55,7 +57,7 @@ def for_sandbox(system: System, plan: Plan, scratch_options: str) -> tuple[list[
     late = {path: item for path, item in items.items() if _in_scratch(path)}
     early = {path: item for path, item in items.items() if path not in late} if new_root else {}
     steps = [
-        *(_steps(early | _FIXTURES, {"/"}) if new_root else ()),
+        *(_steps(early | _FIXTURES | _lookups(plan, grants), {"/"}) if new_root else ()),
         ("proc", "/proc", True),
         ("scratch", "/tmp", (scratch_options, plan.exec_tmp, list(SCRATCH.items()))),
         *_steps(late, {*SCRATCH, "/", "/home", "/var", "/dev"}),
@@ -64,6 +66,17 @@ def for_sandbox(system: System, plan: Plan, scratch_options: str) -> tuple[list[
     if grants and (moved_home := ("folder", dict(plan.environment)["HOME"], _CLOSED)) in steps:
         steps[steps.index(moved_home)] = (*moved_home[:2], 0o755)
     return steps, grants, new_root
+
+
+def _lookups(plan: Plan, grants: dict[str, bool]) -> Items:
+    """Where the host's /etc is granted, ours cover its own, which name a resolver that cannot be reached."""
+    if not (plan.networked and "/etc" in grants):
+        return _LOOKUPS
+    items: Items = {}
+    for path in filter(os.path.lexists, _LOOKUPS):
+        cover = f"{_TERMINALS}/{os.path.basename(path)}"
+        items |= {cover: _LOOKUPS[path], path: ("hide", cover)}
+    return items
 
 
 def _in_scratch(path: str) -> bool:
