@@ -91,7 +91,7 @@ _TABLE = (
     Promise("RES-8", "The caller holds no more output than the limit.", asked_by=("limits.output",)),
     Promise("RES-9", "A sandbox ends when its lifetime is over.", asked_by=("limits.lifetime",)),
     Promise("STATE-1", "Nothing passes from one sandbox to the next, except through a shared grant."),
-    Promise("STATE-2", "A sandbox cannot read, signal or connect to another that runs beside it."),
+    Promise("STATE-2", "A sandbox cannot read, signal or connect to another, except through a shared grant."),
     Promise("AUD-1", "An action is recorded before it starts, or it does not start.", core=True),
     Promise("AUD-2", "An edited, removed or reordered audit record is detected.", core=True),
     Promise("AUD-3", "No sandbox can see fumehood's state folder.", core=True),

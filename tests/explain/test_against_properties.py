@@ -8,7 +8,7 @@ from explain import generated
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fumehood import Policy
+from fumehood import Policy, PolicyError
 from fumehood.backends.plan import make_plan
 from fumehood.egress.rules import Judge, Target
 from fumehood.policy import environment
@@ -85,13 +85,27 @@ def test_narrowing_never_widens(tmp_path):
     narrower()
 
 
-@pytest.mark.xfail(strict=True, reason="narrow takes an entry within a grant for a part of that grant")
-@pytest.mark.parametrize(
-    ("key", "outer", "inner"),
-    [("write", "~", "~/.bashrc"), ("write", "a", "a/link")],
-)
-def test_narrowing_to_what_a_grant_does_not_bring(workspace, key, outer, inner):
+def narrowed(outer, inner):
+    p, q = (Policy.from_dict({"files": {"write": [entry], "workspace": "read"}}) for entry in (outer, inner))
+    return p.narrow(q)
+
+
+@pytest.mark.parametrize("inner", ["~/.bashrc", "~/.config", "~/a/.git/hooks"])
+def test_narrowing_makes_no_protected_file_writable(inner):
+    assert narrowed("~", "~/plain").files.write and narrowed(inner, inner).files.write
+    assert not narrowed("~", inner).files.write and narrowed("~", inner).files.read
+
+
+def test_narrowing_follows_no_link_out_of_a_grant(workspace):
     (workspace / "a").mkdir()
     (workspace / "a/link").symlink_to("../b")
-    p, q = (Policy.from_dict({"files": {key: [entry], "workspace": "read"}}) for entry in (outer, inner))
-    assert not compare(p, p.narrow(q), str(workspace)).wider
+    assert make_plan(narrowed("a", "a/plain"), str(workspace), ()).guarded == (f"{workspace}/a/plain",)
+    with pytest.raises(PolicyError, match="through the link"):
+        make_plan(narrowed("a", "a/link"), str(workspace), ())
+    assert narrowed("../a", "../a").files.write and not narrowed("../a", "../a/link").files.write
+
+
+def test_narrowing_keeps_a_dropped_secrets_file_hidden(workspace):
+    (token := workspace / "token").write_text("value")
+    policy = Policy.from_dict({"secrets": {"T": {"from": f"file:{token}", "hosts": ["a.test"]}}})
+    assert str(token) in make_plan(policy.narrow(Policy.preset("standard")), str(workspace), ()).hidden

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from fumehood import Policy
-from fumehood.sandbox.guard.names import NAMES
+from fumehood.policy.protected import NAMES
 
 pytestmark = pytest.mark.promise("FS-7")
 both_ways = pytest.mark.parametrize("protect", [True, False], ids=["protected", "control"])

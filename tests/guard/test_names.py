@@ -2,7 +2,7 @@
 
 import pytest
 
-from fumehood.sandbox.guard.names import why_protected
+from fumehood.policy.protected import why_protected
 
 PROTECTED = """
     .git a/.git .git/config .git/hooks/pre-push .git/hooks/a/b.sample .git/modules/a/b/config

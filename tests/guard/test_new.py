@@ -9,7 +9,7 @@ import pytest
 from parts import eventually, need
 
 from fumehood.errors import FumehoodWarning
-from fumehood.sandbox.guard.names import NAMES
+from fumehood.policy.protected import NAMES
 
 pytestmark = pytest.mark.promise("FS-8")
 PLANT = r"""

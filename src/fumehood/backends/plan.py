@@ -165,7 +165,7 @@ def _grants(
     grants: set[Grant] = set()
     links: dict[str, str] = {}
     for wish in wishes:
-        if link := escaping_link(wish.real, wish.links, hostile):
+        if link := escaping_link(wish.real, wish.links, hostile) or _opening_link(wish, wishes):
             raise PolicyError(
                 f"{wish.key}: {wish.named} leads to {wish.real!r} through the link {link!r}, which a "
                 "workload could have made. If that is what you mean to grant, name the real path."
@@ -178,6 +178,12 @@ def _grants(
             grants.add(Grant(wish.real, wish.writable))
             links |= wish.links
     return sorted(grant for grant in grants if not any(_implies(other, grant) for other in grants)), links
+
+
+def _opening_link(wish: _Wish, wishes: list[_Wish]) -> str | None:
+    """A link in a read-only workspace, by which a repository would choose which part of it is writable."""
+    closed = (other.real for other in wishes if other.key == "workspace" and not other.writable)
+    return next((link for top in closed for link in wish.links if wish.writable and within(link, top)), None)
 
 
 def _wishes(policy: Policy, workspace: str | None, reviewed: bool) -> list[_Wish]:

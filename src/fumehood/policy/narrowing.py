@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from fumehood.hostpaths import holds
 from fumehood.policy.paths import absolute
+from fumehood.policy.protected import why_protected
 from fumehood.policy.schema import accumulate
 from fumehood.policy.sections import (
     EVERY_PORT,
@@ -21,18 +22,25 @@ from fumehood.policy.sections import (
     Secret,
     passes,
 )
+from fumehood.policy.spelling import as_pattern
 
 Amount = TypeVar("Amount", int, float)
 
 
-def files(a: Files, b: Files) -> Files:
-    write = _shared(a.write, b.write)
-    read = _shared(a.read, b.read + b.write) | _shared(a.write, b.read)
+def files(a: Files, b: Files, unguarded: Iterable[Secret] = ()) -> Files:
+    """`unguarded` are the secrets that are dropped. Their files stay hidden."""
+    hidden = (as_pattern(s.source.removeprefix("file:")) for s in unguarded if s.source.startswith("file:"))
+    write = {
+        place: entry
+        for place, entry in _shared(a.write, b.write).items()
+        if not any(_protects(side, place) for side in (a, b))
+    }
+    read = _shared(a.read + a.write, b.read + b.write)
     both = accumulate(a.unprotect, b.unprotect)
     return Files(
         read=tuple(entry for place, entry in read.items() if place not in write),
         write=tuple(write.values()),
-        deny=accumulate(a.deny, b.deny),
+        deny=accumulate(a.deny + b.deny, tuple(hidden)),
         workspace="write" if a.workspace == b.workspace == "write" else "read",
         exec_tmp=a.exec_tmp and b.exec_tmp,
         toolchains=a.toolchains and b.toolchains,
@@ -40,6 +48,12 @@ def files(a: Files, b: Files) -> Files:
         protect=a.protect or b.protect,
         unprotect=tuple(entry for entry in both if all(_exempts(side, entry) for side in (a, b))),
     )
+
+
+def _protects(side: Files, place: tuple[str, ...]) -> bool:
+    """A protected file that is granted by its own name is writable, which a grant of its folder is not."""
+    holders = [outer for outer, _ in map(_locate, side.write) if place[: len(outer)] == outer]
+    return side.protect and all(why_protected("/".join(place[len(o) :]), link=True) for o in holders)
 
 
 def _exempts(side: Files, entry: str) -> bool:
@@ -108,7 +122,7 @@ def _shared(a: Iterable[str], b: Iterable[str]) -> dict[tuple[str, ...], str]:
         for place, entry in own.items()
         if any(
             place[:end] in other
-            and ".." not in place[end:]
+            and (".." not in place or end == len(place))  # A link out there would be nobody's to judge.
             and (place[0] == "." or holds(other[place[:end]], entry))
             for end in range(1, len(place) + 1)
         )

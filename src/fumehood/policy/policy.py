@@ -13,7 +13,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from fumehood.errors import PolicyError
-from fumehood.policy import layers, narrowing
+from fumehood.policy import layers
 from fumehood.policy.mistakes import Mistake, shown, suggestion
 from fumehood.policy.paths import composed
 from fumehood.policy.presets import DEFAULT, PRESETS
@@ -58,10 +58,13 @@ class Policy(Struct, frozen=True, dict=True):
 
     def narrow(self, other: "Policy") -> "Policy":
         """What both policies allow."""
+        from fumehood.policy import narrowing
+
         secrets = narrowing.secrets(self.secrets, other.secrets)
         unguarded = (_guarded(self.secrets) | _guarded(other.secrets)) - _guarded(secrets)
+        dropped = [s for side in (self, other) for name, s in side.secrets.items() if name not in secrets]
         return Policy(
-            files=narrowing.files(self.files, other.files),
+            files=narrowing.files(self.files, other.files, dropped),
             env=narrowing.env(self.env, other.env, unguarded),
             limits=narrowing.limits(self.limits, other.limits),
             accept_unenforced=tuple(id for id in self.accept_unenforced if id in other.accept_unenforced),

@@ -20,11 +20,11 @@ from fumehood.gate import Action
 from fumehood.hostpaths import within
 from fumehood.policy import format_size
 from fumehood.policy.paths import denying
+from fumehood.policy.protected import POINTER, is_git_folder, why_in_git_folder, why_protected
 from fumehood.sandbox import hostfiles
 from fumehood.sandbox.commands import c_text
 from fumehood.sandbox.core import Core, PathLike
 from fumehood.sandbox.files import call, describe, entries, inside
-from fumehood.sandbox.guard.names import POINTER, is_git_folder, why_in_git_folder, why_protected
 from fumehood.sandbox.guard.scope import exempts
 from fumehood.sandbox.results import FileInfo
 from fumehood.sandbox.sources import Feed

@@ -8,8 +8,7 @@ import os
 from stat import S_IFDIR, S_IFLNK
 
 from fumehood.backends.repository import parse_config, pointed_at
-from fumehood.sandbox.guard.disk import Disk, can_be_pinned
-from fumehood.sandbox.guard.names import (
+from fumehood.policy.protected import (
     CONFIG,
     HOOK,
     IN_A_GIT_FOLDER,
@@ -20,6 +19,7 @@ from fumehood.sandbox.guard.names import (
     is_git_folder,
     is_sample,
 )
+from fumehood.sandbox.guard.disk import Disk, can_be_pinned
 from fumehood.sandbox.guard.scope import ANY_DEPTH, Scope
 
 Stamp = tuple[int, int, int, int]

@@ -10,8 +10,8 @@ from __future__ import annotations
 import errno
 import os
 
+from fumehood.policy.protected import PACKAGES, STARTING_WITH
 from fumehood.sandbox.guard.disk import EXHAUSTED, Disk
-from fumehood.sandbox.guard.names import PACKAGES, STARTING_WITH
 from fumehood.sandbox.guard.scope import Scope
 
 TYPE_CHECKING = False

@@ -12,10 +12,10 @@ from fumehood.decision import Decision
 from fumehood.errors import AuditError
 from fumehood.escape import printable
 from fumehood.hostpaths import within
+from fumehood.policy.protected import CONFIG, POINTER, why_protected
 from fumehood.sandbox.guard import quarantine
 from fumehood.sandbox.guard.disk import Disk, can_be_pinned
 from fumehood.sandbox.guard.inert import as_config, is_inert
-from fumehood.sandbox.guard.names import CONFIG, POINTER, why_protected
 from fumehood.sandbox.guard.scope import Scope
 from fumehood.sandbox.guard.survey import GONE, Baseline, Survey, stamp
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from fumehood.hostpaths import within
 from fumehood.policy.paths import denied_paths, denying
+from fumehood.policy.protected import HOOK, POINTER, why_in_git_folder, why_protected
 from fumehood.policy.sections import Files
 from fumehood.sandbox.guard.disk import Disk
-from fumehood.sandbox.guard.names import HOOK, POINTER, why_in_git_folder, why_protected
 from fumehood.sandbox.guard.scope import ANY_DEPTH, Scope, exempts
 from fumehood.sandbox.guard.survey import Baseline, Survey
 from fumehood.sandbox.guard.tree import Tree

@@ -13,7 +13,7 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from typing import NamedTuple
 
-from fumehood.sandbox.guard.names import GIT_FOLDER_SIGNS, is_git_folder
+from fumehood.policy.protected import GIT_FOLDER_SIGNS, is_git_folder
 from fumehood.sandbox.review import trees
 from fumehood.sandbox.review.baseline import Baseline
 from fumehood.sandbox.review.entries import (

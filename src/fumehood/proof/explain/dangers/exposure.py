@@ -7,9 +7,9 @@ from contextlib import suppress
 
 from fumehood.hostpaths import trace, within
 from fumehood.policy.presets import CREDENTIAL_STORES
+from fumehood.policy.protected import NAMES, why_protected
 from fumehood.proof.explain.places import inside
 from fumehood.proof.explain.situation import Situation
-from fumehood.sandbox.guard.names import NAMES, why_protected
 
 _SECRET = re.compile(
     r"(TOKENS?|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|APIKEY|_KEY|_PASS|_PAT|_DSN)(_|$)"

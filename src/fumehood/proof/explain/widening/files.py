@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from fumehood.hostpaths import holds
 from fumehood.policy import Files
 from fumehood.policy.paths import absolute, composed, denied_paths
+from fumehood.policy.protected import why_protected
 from fumehood.proof.explain.places import inside
 from fumehood.proof.explain.widening.forms import Pair
 from fumehood.proof.explain.widening.patterns import covered, is_relative
-from fumehood.sandbox.guard.names import why_protected
 
 
 def read(pair: Pair) -> Iterator[str]:
