@@ -1,6 +1,7 @@
 """The schema for editors, held against the loader."""
 
 import json
+import re
 
 import pytest
 from jsonschema import Draft4Validator
@@ -35,6 +36,14 @@ VALUES = [
     *(True, False, "true", "False", "yes", None, 0, -1, 0.001, 0.5, 3, 4, 4.5, 512, 2**30, 2**64, "64"),
     *("none", "NONE", "lots", "", "30s", "1h30m", "2 Hours", "1:30", "512MB", "1.5 gib", "1,500MB"),
     *("read", "write", "rw", "trusted", [], {}, {"TZ": "UTC", "N": 1, "B": True}, {"A=B": "1"}, {"V": 3.1}),
+    *(
+        "ask",
+        "/dev/log",
+        "https://a.org/b",
+        {"url": "http://a.org", "secret": "env:KEY"},
+        "5/min",
+        {"3": "ask"},
+    ),
     ["pip"],
     *([entry] for entry in ENTRIES),
 ]
@@ -44,7 +53,10 @@ def loads(document):
     try:
         return bool(Policy.from_dict(document))
     except PolicyError as error:
-        return "no such policy file" in str(error) or "there is no file" in str(error)
+        return (
+            "no such policy file" in str(error)
+            or re.search("there is no (file|language)", str(error)) is not None
+        )
 
 
 def test_it_is_a_schema_that_describes_every_key():
@@ -73,7 +85,7 @@ def test_it_agrees_with_the_loader_on_values(key):
     [
         *((document, True) for document in ({}, {"files": None}, {"$schema": "./s.json"})),
         *((json.loads(json.dumps(preset)), True) for preset in DOCUMENTS.values()),
-        *((document, False) for document in ([], {"file": {}}, {"tools": {}}, {"files": []})),
+        *((document, False) for document in ([], {"file": {}}, {"tool": {}}, {"files": []})),
         ({"files": {"reed": []}}, False),
         ({"files.read": []}, False),
         ({"files": {"$schema": "./s.json"}}, False),
@@ -90,6 +102,12 @@ def test_it_agrees_with_the_loader_on_values(key):
         ({"secrets": {"T": {"from": "env:T", "hosts": ["*:443"]}}}, False),
         ({"secrets": {"T": {"from": "T", "hosts": ["a.org"]}}}, False),
         ({"secrets": {"T": {"from": "env:T"}}}, False),
+        ({"commands": {"allow": [{"command": "a", "when": "size(argv) == 1", "match": ["a"]}]}}, True),
+        ({"commands": {"allow": [{"when": "true"}]}}, False),
+        ({"tools": {"a": {"tier": 1, "rate": ["1/s"], "budget": 5, "cost": "args.n"}, "b": None}}, True),
+        ({"tools": {"a": {"tier": 5}}}, False),
+        ({"tools": {"a": {"returns": ["trusted"]}}}, False),
+        ({"approvals": {"tiers": {"4": "allow"}}}, False),
     ],
 )
 def test_it_agrees_with_the_loader_on_documents(document, good):

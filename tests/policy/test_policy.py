@@ -140,7 +140,7 @@ def test_the_digest_follows_meaning():
 
 
 def test_the_digest_is_the_same_in_every_process():
-    assert Policy.preset("untrusted").digest == "efd9c02afed7dafd"
+    assert Policy.preset("untrusted").digest == "36464400c9f81595"
 
 
 def test_resolve(tmp_path, monkeypatch):

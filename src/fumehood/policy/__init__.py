@@ -5,6 +5,7 @@ over what it extends (`layers`, `presets`). The result is a frozen `Policy` (`po
 `narrowing` intersects two policies, and `paths` says which host paths a policy's entries mean.
 Only a policy with network rules or secrets loads their readers (`network`, `credentials`), what hosts and
 addresses mean (`hosts`, `ranges`) and how rules intersect (`overlap`); `refusals` words their denials.
+What the gate reads is in `actions`, with its readers in `commands`, `tools`, `scopes` and `conditions`.
 For whoever writes one, there are `json_schema`, `starter`, `secrets` and `spelling`.
 """
 

@@ -7,7 +7,7 @@ amount that is written as text, or look at the host.
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from fumehood.policy import credentials, network, units, values
+from fumehood.policy import commands, credentials, network, tools, units, values
 from fumehood.policy.presets import PRESETS
 from fumehood.policy.schema import KEYS
 from fumehood.promises import PROMISES
@@ -61,6 +61,35 @@ _SECRET = {
 }
 
 
+_RATE = _AMOUNTS["rate"]
+_BUDGET = {"type": ["number", "string"], "minimum": 0, "maximum": 10**15 - 1, "examples": ["500/day"]} | {
+    "pattern": rf"^\s*{tools.AMOUNT}\s*(/\s*\S.*)?$"
+}
+_RATES, _BUDGETS = ({"anyOf": [one, _list(one)]} for one in (_RATE, _BUDGET))
+_ANY_TEXT = _text(r"\S")
+_TEXTS = _list(_ANY_TEXT)
+_WORDS = {"anyOf": [_ANY_TEXT, _list({"type": "string"}) | {"minItems": 1}]}
+_PREFIX = _WORDS | {"not": _text(r".\*|\*.")}
+_COMMAND = {"command": _PREFIX, "when": _ANY_TEXT, "match": _list(_WORDS), "no_match": _list(_WORDS)}
+_SQL = _table({"statements": _TEXTS, "tables": _TEXTS, "functions": _TEXTS, "dialect": _ANY_TEXT})
+_TOOL = {
+    "tier": {"enum": [*range(5), *"01234"]},
+    "returns": _list({"enum": list(tools.LABELS)}),
+    "destinations": _TEXTS,
+    "tainted": {"enum": list(tools.TAINTED)},
+    "when": _ANY_TEXT,
+    "rate": _RATES,
+    "budget": _BUDGETS,
+    "cost": {"type": ["number", "string"], "minimum": 0},
+    **{
+        scope: {"type": "object", "additionalProperties": shape}
+        for scope, shape in (("paths", _TEXTS), ("urls", _TEXTS), ("sql", _SQL))
+    },
+}
+_URL = _text("^https?://.")
+_ENDPOINT = _table({"url": _URL, "secret": _text(f"^env:{values.NAME}$")})
+
+
 def _rules(properties: Shape) -> Shape:
     return _list({"anyOf": [_text(_HOST), _table(properties) | {"required": ["host"]}]})
 
@@ -91,12 +120,31 @@ _SHAPES: dict[Callable[[object], object], Shape] = {
     ),
     values.secrets: _table({}, "null")
     | {"patternProperties": {f"^{values.NAME}$": _table(_SECRET) | {"required": ["from", "hosts"]}}},
+    values.command_rules: _list({"anyOf": [_PREFIX, _table(_COMMAND) | {"required": ["command"]}]}),
+    values.effect: {"enum": ["allow", "ask", "deny"]},
+    values.languages: _list(_text(f"^{commands.LANGUAGE}$")),
+    values.interpreters: _table({}) | {"patternProperties": {f"^{commands.LANGUAGE}$": _WORDS}},
+    values.tools: _table({}, "null") | {"patternProperties": {f"^{tools.NAME}$": _table(_TOOL, "null")}},
+    values.rates: _RATES,
+    values.budgets: _BUDGETS,
+    values.destinations: _list(_text(f"^({tools.DESTINATION})$")),
+    values.tiers: _table({tier: {"enum": list(tools.ASKING[2 * (tier == "4") :])} for tier in "01234"}),
+    values.timeout: _DURATION_LIMIT | {"pattern": rf"^\s*({_DURATION})\s*$", "examples": ["5min"]},
+    values.endpoint: {"anyOf": [_URL, _ENDPOINT | {"required": ["url"]}]},
+    values.signed_endpoint: _ENDPOINT | {"required": ["url", "secret"]},
+    values.syslog: _text("^(/|(udp|tcp)://.)"),
 }
 _SECTIONS = {
     "files": "The host's files that a sandbox sees. A relative path starts at the workspace.",
     "env": "The variables that a sandbox has. By default it has none of the host's.",
     "limits": 'What a sandbox may use up. "none" lifts a limit.',
     "network": "Where a sandbox may connect. By default, nowhere.",
+    "commands": "Which commands may be submitted. Their children are held by the sandbox alone.",
+    "code": "Which cells may run.",
+    "users": "What each user may spend on all tools together.",
+    "flow": "What a session may do unasked once it has seen untrusted text.",
+    "approvals": "When a person is asked, and how.",
+    "audit": "Where denials and other critical events are sent, beside the log.",
 }
 
 

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from fumehood.errors import PolicyError
 from fumehood.escape import printable
 from fumehood.policy import presets
-from fumehood.policy.mistakes import Mistake, closest
+from fumehood.policy.actions import LANGUAGES
+from fumehood.policy.mistakes import Mistake, closest, suggestion
 from fumehood.policy.schema import KEYS, Settings, accumulate, check
 from fumehood.policy.sections import FrozenTable, Secret
 
@@ -44,6 +45,11 @@ def _refuse_clashes(settings: Settings, layer: Settings) -> None:
         if name in settings.get("env.set", ()):
             key = ("secrets", name) if name in layer.get("secrets", ()) else ("env", "set", name)
             raise Mistake("this variable is both a secret and set by env.set; keep one", key)
+    known = (*LANGUAGES, *settings.get("code.interpreters", ()))
+    for name in layer.get("code.languages", ()):
+        if name not in known:
+            fix = f"{suggestion(name, known)}, or give its command under code.interpreters"
+            raise Mistake(f'there is no language "{name}"; {fix}', ("code", "languages"))
     published: dict[int, int] = {}
     for outer, inner in layer.get("network.publish", ()):
         if outer and published.setdefault(outer, inner) != inner:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 from fumehood.hostpaths import holds
+from fumehood.policy.actions import LANGUAGES, Approvals, Asking, Code, Commands, Flow, Users, languages
 from fumehood.policy.paths import absolute
 from fumehood.policy.protected import why_protected
 from fumehood.policy.schema import accumulate
@@ -98,6 +99,7 @@ def network(a: Network, b: Network) -> Network:
         require_tls=a.require_tls or b.require_tls,
         bytes=_least(a.bytes, b.bytes),
         publish=tuple(ports for ports in a.publish if ports in b.publish),
+        ask_unlisted=a.ask_unlisted and b.ask_unlisted,
     )
 
 
@@ -107,6 +109,49 @@ def secrets(a: Mapping[str, Secret], b: Mapping[str, Secret]) -> Mapping[str, Se
     from fumehood.policy import overlap
 
     return overlap.secrets(a, b)
+
+
+def commands(a: Commands, b: Commands) -> Commands:
+    if a == b:
+        return a
+    from fumehood.policy.commands import shared
+
+    return Commands(
+        allow=shared(a.allow, b.allow),
+        ask=accumulate(shared(a.ask, b.allow + b.ask), shared(b.ask, a.allow)),
+        deny=accumulate(a.deny, b.deny),
+        destructive=max(a.destructive, b.destructive, key=("allow", None, "ask", "deny").index),
+    )
+
+
+def code(a: Code, a_commands: Commands, b: Code, b_commands: Commands) -> Code:
+    added = FrozenTable(
+        {name: argv for name, argv in a.interpreters.items() if b.interpreters.get(name) == argv}
+    )
+    if a.languages is None and b.languages is None:
+        return Code(None, added)
+    both = {*languages(a, a_commands)} & {*languages(b, b_commands)} & {*LANGUAGES, *added}
+    return Code(tuple(sorted(both)), added)
+
+
+def users(a: Users, b: Users) -> Users:
+    return Users(accumulate(a.rate, b.rate), accumulate(a.budget, b.budget))
+
+
+def flow(a: Flow, b: Flow) -> Flow:
+    shared = tuple(entry for entry in a.destinations if entry in b.destinations)
+    return Flow(shared, a.allowed_hosts and b.allowed_hosts)
+
+
+def approvals(a: Approvals, b: Approvals) -> Approvals:
+    """Who answers is for the first alone to say."""
+    order: tuple[Asking, ...] = ("allow", "once", "ask", "deny")
+    tiers = {
+        key: max(a.asking(int(key)), b.asking(int(key)), key=order.index) for key in {*a.tiers, *b.tiers}
+    }
+    return Approvals(
+        FrozenTable(tiers), min(a.timeout, b.timeout), a.second_person or b.second_person, a.queue, a.webhook
+    )
 
 
 def _least(a: Amount | None, b: Amount | None) -> Amount | None:

@@ -28,9 +28,7 @@ def denied(value: object) -> tuple[Rule, ...]:
 
 def allow_rule(value: object) -> Rule:
     """One entry of `network.allow`, as text or as a table."""
-    rule = _rule(
-        value, WEB_PORTS, {"methods": _methods, "paths": _paths, "rate": _rate, "bytes": values.size}
-    )
+    rule = _rule(value, WEB_PORTS, {"methods": _methods, "paths": _paths, "rate": rate, "bytes": values.size})
     if rule.host.endswith("/0"):
         raise Mistake(f'{shown(rule.host)} takes in private addresses; write "*", and list those you need')
     return rule
@@ -154,7 +152,7 @@ def _paths(value: object) -> str:
     return path
 
 
-def _rate(value: object) -> Rate:
+def rate(value: object) -> Rate:
     found = re.fullmatch(r"\s*([1-9][0-9]{0,5})\s*/\s*(\S.*)", value) if isinstance(value, str) else None
     try:
         if found:

@@ -10,24 +10,38 @@ from collections.abc import Iterable, Mapping
 from functools import cache, cached_property
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from fumehood.errors import PolicyError
 from fumehood.policy import layers
+from fumehood.policy.actions import Approvals, Audit, Code, CommandRule, Commands, Flow, Tool, Users
 from fumehood.policy.mistakes import Mistake, shown, suggestion
 from fumehood.policy.paths import composed
 from fumehood.policy.presets import DEFAULT, PRESETS
 from fumehood.policy.schema import KEYS, Settings, accumulate
-from fumehood.policy.sections import Env, Files, FrozenTable, Limits, Network, Secret, passes
+from fumehood.policy.sections import Env, Files, FrozenTable, Limits, Network, Rule, Secret, passes
 
-_SECTIONS: dict[str, type[Struct]] = {"files": Files, "env": Env, "limits": Limits, "network": Network}
+_SECTIONS: dict[str, type[Struct]] = {
+    "files": Files,
+    "env": Env,
+    "limits": Limits,
+    "network": Network,
+    "commands": Commands,
+    "code": Code,
+    "users": Users,
+    "flow": Flow,
+    "approvals": Approvals,
+    "audit": Audit,
+}
+_TOP = ("accept_unenforced", "secrets", "tools", "tool_bounds")
 
 
 class Policy(Struct, frozen=True, dict=True):
     """What a sandbox may do.
 
     `sources` are the files that it was read from. `stated` holds the dotted keys that someone asked to have
-    restricted, as opposed to a preset's defaults.
+    restricted, as opposed to a preset's defaults. `tool_bounds` are the tools of each policy that has
+    narrowed it.
     """
 
     files: Files
@@ -38,6 +52,14 @@ class Policy(Struct, frozen=True, dict=True):
     stated: frozenset[str] = frozenset()
     network: Network = field(default_factory=Network)
     secrets: Mapping[str, Secret] = field(default_factory=FrozenTable)
+    commands: Commands = field(default_factory=Commands)
+    code: Code = field(default_factory=Code)
+    tools: Mapping[str, Tool] = field(default_factory=FrozenTable)
+    tool_bounds: tuple[Mapping[str, Tool], ...] = ()
+    users: Users = field(default_factory=Users)
+    flow: Flow = field(default_factory=Flow)
+    approvals: Approvals = field(default_factory=Approvals)
+    audit: Audit = field(default_factory=Audit)
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Policy":
@@ -57,11 +79,12 @@ class Policy(Struct, frozen=True, dict=True):
         return _preset(name)
 
     def narrow(self, other: "Policy") -> "Policy":
-        """What both policies allow."""
+        """What both policies allow. This one alone declares tools, and names approvers and sinks."""
         from fumehood.policy import narrowing
 
         secrets = narrowing.secrets(self.secrets, other.secrets)
-        unguarded = (_guarded(self.secrets) | _guarded(other.secrets)) - _guarded(secrets)
+        unguarded = (_guarded(self.secrets) | _guarded(other.secrets) | _keys_of(other)) - _guarded(secrets)
+        bounds = accumulate(self.tool_bounds, (other.tools, *other.tool_bounds))
         dropped = [s for side in (self, other) for name, s in side.secrets.items() if name not in secrets]
         return Policy(
             files=narrowing.files(self.files, other.files, dropped),
@@ -72,6 +95,14 @@ class Policy(Struct, frozen=True, dict=True):
             stated=self.stated | other.stated,
             network=narrowing.network(self.network, other.network),
             secrets=secrets,
+            commands=narrowing.commands(self.commands, other.commands),
+            code=narrowing.code(self.code, self.commands, other.code, other.commands),
+            tools=self.tools,
+            tool_bounds=tuple(filter(None, bounds)),
+            users=narrowing.users(self.users, other.users),
+            flow=narrowing.flow(self.flow, other.flow),
+            approvals=narrowing.approvals(self.approvals, other.approvals),
+            audit=self.audit,
         )
 
     @cached_property
@@ -80,6 +111,8 @@ class Policy(Struct, frozen=True, dict=True):
         # Keys left at their defaults are omitted, so that a key added to fumehood changes no digest.
         blank = _settings(Policy(Files(), Env(), Limits()))
         meaning = {key: _canonical(value) for key, value in _settings(self).items() if value != blank[key]}
+        if self.code.interpreters:  # The one list whose order matters.
+            meaning["code.interpreters"] = sorted(self.code.interpreters.items())
         return blake2b(ascii((sorted(meaning.items()), sorted(self.stated))).encode()).hexdigest()[:16]
 
 
@@ -108,6 +141,7 @@ def with_flags(
     timeout: str | None = None,
     allow: Iterable[str] = (),
     publish: Iterable[str | int] = (),
+    ask: bool = False,
 ) -> Policy:
     """Add the command line's grants. An `env` entry is NAME to pass, or NAME=VALUE to set."""
     variables = [entry.partition("=") for entry in env]
@@ -119,6 +153,7 @@ def with_flags(
         ("--timeout", "limits.time", timeout),
         ("--allow", "network.allow", list(allow)),
         ("--publish", "network.publish", list(publish)),
+        ("--ask", "network.ask_unlisted", ask or None),
     )
     stack = start = layers.Stack(_settings(policy), policy.stated, policy.sources)
     for flag, key, typed in flags:
@@ -136,7 +171,7 @@ def with_flags(
 def environment(policy: Policy, host: Mapping[str, str]) -> dict[str, str]:
     """The variables that the policy passes from the host, and over them the ones that it sets."""
     passed = {name: host[name] for name in host if passes(policy.env, name)} if policy.env.pass_ else {}
-    for name in _guarded(policy.secrets):
+    for name in _guarded(policy.secrets) | _keys_of(policy) if passed else ():
         passed.pop(name, None)
     return {**passed, **policy.env.set}
 
@@ -145,6 +180,12 @@ def _guarded(secrets: Mapping[str, Secret]) -> set[str]:
     """The host's variables that may hold a secret's real value, and so never enter."""
     sources = (secret.source.partition(":") for secret in secrets.values())
     return {*secrets, *(name for kind, _, name in sources if kind == "env")}
+
+
+def _keys_of(policy: Policy) -> set[str]:
+    """The host's variables with which approvals and audit events are signed. They never enter either."""
+    endpoints = policy.approvals.webhook, policy.audit.webhook, policy.audit.otlp
+    return {endpoint.secret for endpoint in endpoints if endpoint and endpoint.secret}
 
 
 @cache
@@ -166,12 +207,12 @@ def _build(stack: layers.Stack) -> Policy:
         section: kind(**{name: settings[key] for name, key in _keys(section) if key in settings})
         for section, kind in _SECTIONS.items()
     }
-    top = {key: settings[key] for key in ("accept_unenforced", "secrets") if key in settings}
+    top = {key: settings[key] for key in _TOP if key in settings}
     return Policy(**sections, **top, sources=stack.sources, stated=stack.stated)
 
 
 def _settings(policy: Policy) -> Settings:
-    return {"accept_unenforced": policy.accept_unenforced, "secrets": policy.secrets} | {
+    return {key: getattr(policy, key) for key in _TOP} | {
         key: getattr(getattr(policy, section), name) for section in _SECTIONS for name, key in _keys(section)
     }
 
@@ -181,4 +222,12 @@ def _canonical(value: object) -> object:
         return sorted((name, _canonical(entry)) for name, entry in value.items())
     if isinstance(value, Secret):
         return value.source, _canonical(value.hosts), value.ttl
-    return sorted({composed(str(entry)) for entry in value}) if isinstance(value, tuple) else value
+    if isinstance(value, Rule):
+        return str(value)
+    if isinstance(value, CommandRule):
+        return value.prefix, sorted(value.when)
+    if isinstance(value, Struct):
+        return _canonical({name: entry for name, entry in structs.asdict(value).items() if entry is not None})
+    if isinstance(value, tuple):
+        return sorted({composed(str(e if isinstance(e, tuple) else _canonical(e))) for e in value})
+    return value

@@ -71,9 +71,14 @@ DOCUMENTS: dict[str, dict[str, dict[str, object]]] = {
             "disk": "100MB",
             "output": "10MB",
         },
+        "approvals": {"tiers": dict.fromkeys("1234", "deny")},
     },
     "standard": {"limits": {"memory": "8GB", "processes": 4096, "disk": "10GB", "output": "16MB"}},
-    "trusted": {"files": {"write": ["~"], "deny": CREDENTIAL_STORES}, "network": {"allow": ["*:*"]}},
+    "trusted": {
+        "files": {"write": ["~"], "deny": CREDENTIAL_STORES},
+        "network": {"allow": ["*:*"]},
+        "commands": {"destructive": "ask"},
+    },
 }
 
 PRESETS = tuple(DOCUMENTS)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from fumehood.policy import values
+from fumehood.policy.actions import Tool
 from fumehood.policy.mistakes import Mistake, closest, shown, suggestion
 from fumehood.policy.sections import FrozenTable
 
@@ -21,6 +22,10 @@ def accumulate(old: tuple[values.T, ...], new: tuple[values.T, ...]) -> tuple[va
 
 def _overlay(old: FrozenTable[object], new: FrozenTable[object]) -> FrozenTable[object]:
     return FrozenTable({**old, **new})
+
+
+def _overlay_tools(old: FrozenTable[Tool], new: FrozenTable[Tool]) -> FrozenTable[Tool]:
+    return FrozenTable({**old, **{name: tool.over(old.get(name)) for name, tool in new.items()}})
 
 
 def _is_off(allowed: bool) -> bool:
@@ -66,11 +71,33 @@ KEYS = {
     "network.require_tls": Key(values.boolean, "Whether connections without TLS are refused."),
     "network.bytes": Key(values.size, "All that a sandbox may send and receive."),
     "network.publish": Key(values.published, "Ports of the sandbox to offer on the host's loopback."),
+    "network.ask_unlisted": Key(values.boolean, "Whether a person is asked about a host that is not listed."),
     "secrets": Key(values.secrets, "Variables whose real value only their hosts receive.", bool, _overlay),
+    "commands.allow": Key(values.command_rules, 'Commands that run, by their first words. "*" is any.'),
+    "commands.ask": Key(values.command_rules, "Commands that need approval.", merge=accumulate),
+    "commands.deny": Key(values.command_rules, "Commands that are refused.", merge=accumulate),
+    "commands.destructive": Key(values.effect, "The verdict on what the built-in rules find destructive."),
+    "code.languages": Key(values.languages, "The languages that cells may be written in."),
+    "code.interpreters": Key(values.interpreters, "More languages, each by its command.", merge=_overlay),
+    "tools": Key(values.tools, "The host's tools, each with its tier and its rules.", merge=_overlay_tools),
+    "users.rate": Key(values.rates, "How often each user may call tools."),
+    "users.budget": Key(values.budgets, "How much each user's tool calls may cost."),
+    "flow.destinations": Key(values.destinations, "Where a tainted session may send things unasked."),
+    "flow.allowed_hosts": Key(values.boolean, "Whether each host that network.allow names is such a place."),
+    "approvals.tiers": Key(values.tiers, "What happens to the tools of each tier.", merge=_overlay),
+    "approvals.timeout": Key(values.timeout, "How long a question waits, before it counts as refused."),
+    "approvals.second_person": Key(values.boolean, "Whether tier 4 needs someone other than the user."),
+    "approvals.queue": Key(values.boolean, "Whether questions wait for `fumehood approvals`."),
+    "approvals.webhook": Key(values.signed_endpoint, "Where questions are posted."),
+    "audit.syslog": Key(
+        values.syslog, "A socket's path, or a udp:// or tcp:// address, for critical events."
+    ),
+    "audit.webhook": Key(values.endpoint, "Where critical events are posted."),
+    "audit.otlp": Key(values.endpoint, "An OpenTelemetry collector for critical events."),
 }
 
 _SECTIONS = tuple(dict.fromkeys(key.partition(".")[0] for key in KEYS if "." in key))
-_UNSUPPORTED = ("commands", "code", "tools", "approvals", "filters")
+_UNSUPPORTED = ("filters",)
 
 # What other tools call the same thing, where the spelling gives no clue.
 _SYNONYMS = {

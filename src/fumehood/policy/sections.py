@@ -112,6 +112,7 @@ class Network(Struct, frozen=True):
     require_tls: bool = False
     bytes: int | None = None
     publish: tuple[tuple[int, int], ...] = ()
+    ask_unlisted: bool = False
 
 
 class Secret(Struct, frozen=True):

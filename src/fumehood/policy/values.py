@@ -72,10 +72,14 @@ def later(module: str, reader: str) -> Callable[[object], Any]:
     return lambda value: getattr(__import__(f"fumehood.policy.{module}", fromlist=[reader]), reader)(value)
 
 
-def access(value: object) -> str:
-    if value not in ("read", "write"):
-        raise Mistake(f'expected "read" or "write", not {shown(value)}')
-    return str(value)
+def one_of(*choices: str) -> Callable[[object], str]:
+    def read_choice(value: object) -> str:
+        if value not in choices:
+            *others, last = map(shown, choices)
+            raise Mistake(f"expected {', '.join(others)} or {last}, not {shown(value)}")
+        return str(value)
+
+    return read_choice
 
 
 def path(value: object) -> str:
@@ -216,6 +220,13 @@ passed_names, waivers = list_of(passed_name), list_of(waiver)
 allowed, denied, pins = later("network", "allowed"), later("network", "denied"), later("network", "pins")
 registries, published = later("network", "registries"), later("network", "published")
 secrets = later("credentials", "secrets")
+access, effect = one_of("read", "write"), one_of("allow", "ask", "deny")
+command_rules, languages = later("commands", "rules"), later("commands", "languages")
+interpreters, tools = later("commands", "interpreters"), later("tools", "tools")
+rates, budgets, tiers = later("tools", "rates"), later("tools", "budgets"), later("tools", "tiers")
+destinations, timeout = later("tools", "destinations"), later("tools", "timeout")
+endpoint, signed_endpoint = later("tools", "endpoint"), later("tools", "signed_endpoint")
+syslog = later("tools", "syslog")
 
 
 def _is_name(name: object) -> bool:

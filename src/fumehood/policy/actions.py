@@ -1,0 +1,132 @@
+"""The sections that the gate reads: which commands, cells and tool calls may happen, and who is told."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from msgspec import Struct, field
+
+from fumehood.policy.sections import FrozenTable, Rate
+
+Effect = Literal["allow", "ask", "deny"]
+Asking = Literal["allow", "once", "ask", "deny"]
+"""From the mildest to the strictest. "once" asks the first time in a session."""
+TIERS: tuple[Asking, ...] = ("allow", "allow", "once", "ask", "ask")
+LANGUAGES = ("python", "javascript", "bash")
+
+
+class CommandRule(Struct, frozen=True):
+    """The words that a command starts with, and conditions that must all hold. No words is any command."""
+
+    prefix: tuple[str, ...] = ()
+    when: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        import shlex
+
+        return shlex.join(self.prefix) or "*"
+
+
+ANY_COMMAND = CommandRule()
+
+
+class Commands(Struct, frozen=True):
+    """`destructive` is the verdict of the built-in rules. Unsaid, it is left to the way in."""
+
+    allow: tuple[CommandRule, ...] = (ANY_COMMAND,)
+    ask: tuple[CommandRule, ...] = ()
+    deny: tuple[CommandRule, ...] = ()
+    destructive: Effect | None = None
+
+    @property
+    def is_restrictive(self) -> bool:
+        return ANY_COMMAND not in self.allow
+
+
+class Code(Struct, frozen=True):
+    """`interpreters` adds languages, each by the command that runs a file of it."""
+
+    languages: tuple[str, ...] | None = None
+    interpreters: Mapping[str, tuple[str, ...]] = field(default_factory=FrozenTable)
+
+
+def languages(code: Code, commands: Commands) -> tuple[str, ...]:
+    """A cell could run any command, so a restrictive list of those leaves only the languages named."""
+    if code.languages is not None:
+        return code.languages
+    return () if commands.is_restrictive else (*LANGUAGES, *code.interpreters)
+
+
+class Budget(Struct, frozen=True):
+    """At most this much cost in any window of `seconds`, or in all."""
+
+    amount: float
+    seconds: float | None = None
+
+
+class SqlScope(Struct, frozen=True):
+    statements: tuple[str, ...] = ()
+    tables: tuple[str, ...] = ()
+    functions: tuple[str, ...] = ()
+    dialect: str | None = None
+
+
+class Tool(Struct, frozen=True):
+    """One declaration. What it leaves as `None` comes from the one beneath it. Scopes are by argument."""
+
+    tier: int | None = None
+    returns: tuple[str, ...] | None = None
+    destinations: tuple[str, ...] | None = None
+    tainted: Literal["check", "ask_if_no_destination", "ask"] | None = None
+    when: str | None = None
+    rate: tuple[Rate, ...] | None = None
+    budget: tuple[Budget, ...] | None = None
+    cost: str | None = None
+    paths: Mapping[str, tuple[str, ...]] | None = None
+    urls: Mapping[str, tuple[str, ...]] | None = None
+    sql: Mapping[str, SqlScope] | None = None
+
+    def over(self, base: "Tool | None") -> "Tool":
+        if base is None:
+            return self
+        pairs = ((getattr(self, name), getattr(base, name)) for name in self.__struct_fields__)
+        return Tool(*(beneath if own is None else own for own, beneath in pairs))
+
+
+class Users(Struct, frozen=True):
+    """What each user may spend on all tools together."""
+
+    rate: tuple[Rate, ...] = ()
+    budget: tuple[Budget, ...] = ()
+
+
+class Flow(Struct, frozen=True):
+    """The destinations that the policy vouches for, and whether hosts named in `network.allow` are such."""
+
+    destinations: tuple[str, ...] = ()
+    allowed_hosts: bool = True
+
+
+class Endpoint(Struct, frozen=True):
+    """`secret` is the name of the host's variable that holds it."""
+
+    url: str
+    secret: str | None = None
+
+
+class Approvals(Struct, frozen=True):
+    tiers: Mapping[str, Asking] = field(default_factory=FrozenTable)
+    timeout: float = 300.0
+    second_person: bool = False
+    queue: bool = False
+    webhook: Endpoint | None = None
+
+    def asking(self, tier: int) -> Asking:
+        return self.tiers.get(str(tier)) or TIERS[tier]
+
+
+class Audit(Struct, frozen=True):
+    """Where critical events are sent, beside the log."""
+
+    syslog: str | None = None
+    webhook: Endpoint | None = None
+    otlp: Endpoint | None = None
