@@ -19,6 +19,10 @@ if TYPE_CHECKING:
         SandboxError,
         Unsupported,
     )
+    from fumehood.gate.asking import Approval, Request
+    from fumehood.gate.gate import Gate
+    from fumehood.gate.grants import Grant
+    from fumehood.gate.session import Session, ToolInfo
     from fumehood.policy import Policy
     from fumehood.sandbox.asynchronous import AsyncFiles, AsyncProcess, AsyncSandbox
     from fumehood.sandbox.blocking import Files, Process, Sandbox
@@ -27,6 +31,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Applied",
+    "Approval",
     "AsyncFiles",
     "AsyncProcess",
     "AsyncSandbox",
@@ -41,16 +46,21 @@ __all__ = [
     "Files",
     "FumehoodError",
     "FumehoodWarning",
+    "Gate",
+    "Grant",
     "Native",
     "Output",
     "Policy",
     "PolicyError",
     "Process",
+    "Request",
     "Result",
     "Review",
     "Sandbox",
     "SandboxError",
+    "Session",
     "SnapshotReport",
+    "ToolInfo",
     "Unsupported",
     "Usage",
 ]
@@ -60,6 +70,10 @@ _HOMES = {
     "decision": "Decision",
     "errors": "AuditError Denied FileError FumehoodError FumehoodWarning "
     "PolicyError SandboxError Unsupported",
+    "gate.asking": "Approval Request",
+    "gate.gate": "Gate",
+    "gate.grants": "Grant",
+    "gate.session": "Session ToolInfo",
     "policy": "Policy",
     "sandbox.asynchronous": "AsyncFiles AsyncProcess AsyncSandbox",
     "sandbox.blocking": "Files Process Sandbox",

@@ -18,6 +18,7 @@ def shape(function):
 def test_the_public_names():
     assert set(fumehood.__all__) == {
         *("Sandbox", "Process", "Files", "AsyncSandbox", "AsyncProcess", "AsyncFiles", "Native", "Policy"),
+        *("Gate", "Session", "Approval", "Request", "Grant", "ToolInfo"),
         *("Review", "Change", "Applied", "SnapshotReport"),
         *("Result", "CellError", "Chunk", "Decision", "FileInfo", "Output", "Usage", "FumehoodWarning"),
         *("FumehoodError", "AuditError", "Denied", "FileError", "PolicyError", "SandboxError", "Unsupported"),
@@ -31,7 +32,7 @@ def test_the_public_names():
 @pytest.mark.parametrize(
     ("function", "expected"),
     [
-        (Sandbox, "(policy=None, *, workspace=None, backend='auto', preload=(), review=False)"),
+        (Sandbox, "(policy=None, *, workspace=None, backend='auto', preload=(), review=False, session=None)"),
         (Sandbox.run, f"(command, *, stdin=None, env=None, cwd=None, {LISTENERS})"),
         (Sandbox.run_code, f"(code, *, language='python', inputs=None, {LISTENERS})"),
         (Sandbox.spawn, f"(command, *, pty=False, env=None, cwd=None, {LISTENERS})"),

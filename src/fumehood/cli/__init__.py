@@ -14,12 +14,17 @@ _COMMANDS = {
     "doctor": "show what this host can enforce, and how to get the rest",
     "verify": "try to break each promise here, in real sandboxes",
     "explain": "show what a hijacked agent could do under a policy",
+    "check": "say what a policy makes of a command or a tool call, and why",
+    "approvals": "list and answer the questions that wait",
+    "grant": "lift one rule for a time, or list and revoke grants",
+    "stop": "end every sandbox now, and refuse new actions",
+    "resume": "lift a stop",
     "audit": "list, follow and verify the audit log",
 }
 _USAGE = "\n".join(
     [
         "usage: fumehood [--version] COMMAND ...\n",
-        *(f"  {name:8}{summary}" for name, summary in _COMMANDS.items()),
+        *(f"  {name:11}{summary}" for name, summary in _COMMANDS.items()),
         "\n`fumehood COMMAND --help` says more.",
     ]
 )

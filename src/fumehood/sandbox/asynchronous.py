@@ -15,6 +15,7 @@ from fumehood.sandbox.results import Chunk, FileInfo, Result, SnapshotReport
 from fumehood.sandbox.sources import Source
 
 if TYPE_CHECKING:
+    from fumehood.gate.session import Session
     from fumehood.sandbox.review import Review
 
 
@@ -29,8 +30,9 @@ class AsyncSandbox:
         backend: str | Backend = "auto",
         preload: Iterable[str] = (),
         review: bool = False,
+        session: "Session | None" = None,
     ) -> None:
-        self._core = Core(policy, workspace, backend, preload, review)
+        self._core = Core(policy, workspace, backend, preload, review, session)
         self._driver = AsyncioDriver(self._core)
         self.files = AsyncFiles(self._core, self._driver)
 

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from fumehood.errors import SandboxError
+from fumehood.gate.steps import Wait
 from fumehood.sandbox.core import Core
-from fumehood.sandbox.steps import Background, Blocking, Notify, Steps, Until
+from fumehood.sandbox.steps import Background, Blocking, Notify, Step, Steps, Until
 
 T = TypeVar("T")
 _READ_SIZE = 1 << 18
@@ -78,7 +79,7 @@ class AsyncioDriver:
         finally:
             self._flush()
 
-    async def _perform(self, step: Until | Notify | Blocking | Background) -> Any:
+    async def _perform(self, step: Step) -> Any:
         match step:
             case Until(ready, deadline):
                 return await self._until(ready, deadline)
@@ -86,6 +87,8 @@ class AsyncioDriver:
                 return await called if inspect.isawaitable(called := callback(text)) else None
             case Blocking(work):
                 return await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, work))
+            case Wait(_, awaitable):
+                return await awaitable()
             case Background(steps):
                 self._tasks.add(task := asyncio.create_task(self._drive(steps)))
                 return task.add_done_callback(self._tasks.discard)

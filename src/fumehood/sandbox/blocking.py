@@ -15,6 +15,7 @@ from fumehood.sandbox.sources import Source
 from fumehood.sandbox.thread_driver import ThreadDriver
 
 if TYPE_CHECKING:
+    from fumehood.gate.session import Session
     from fumehood.sandbox.review import Review
 
 
@@ -23,6 +24,7 @@ class Sandbox:
 
     `policy` is a `Policy`, a file or a preset's name. `workspace` is a host folder, seen at the same path;
     without one the workspace is private. `preload` names modules to import once for all such sandboxes.
+    With a `session`, its tools are functions in cells, and its policy holds: `policy` can only narrow that.
     """
 
     def __init__(
@@ -33,8 +35,9 @@ class Sandbox:
         backend: str | Backend = "auto",
         preload: Iterable[str] = (),
         review: bool = False,
+        session: "Session | None" = None,
     ) -> None:
-        self._core = Core(policy, workspace, backend, preload, review)
+        self._core = Core(policy, workspace, backend, preload, review, session)
         self._core.start()
         self._driver = ThreadDriver(self._core)
         self.files = Files(self._core, self._driver)

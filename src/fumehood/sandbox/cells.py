@@ -9,7 +9,7 @@ import msgspec
 
 from fumehood import wire
 from fumehood.errors import SandboxError, Unsupported
-from fumehood.gate import Action
+from fumehood.gate.actions import Action
 from fumehood.sandbox.core import Core
 from fumehood.sandbox.execution import CEILING, Execution, Listener, Timeout, seconds_allowed, summarise
 from fumehood.sandbox.link import Channel
@@ -65,7 +65,9 @@ def run_code(
         what["sha256"] = hashlib.sha256(code.encode(errors="surrogatepass")).hexdigest()
     if inputs:
         what["inputs"] = list(inputs)
-    return core.act(Action("run_code", what), _cell(core, feed, seconds, room, listeners), summarise)
+    return core.act(
+        Action("run_code", what, language=language), _cell(core, feed, seconds, room, listeners), summarise
+    )
 
 
 def _cell(

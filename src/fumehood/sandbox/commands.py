@@ -5,12 +5,14 @@ import signal
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from fumehood import wire
+from fumehood.audit.trail import failed
 from fumehood.errors import SandboxError
-from fumehood.gate import Action
+from fumehood.gate.actions import Action
 from fumehood.policy import parse_duration
-from fumehood.sandbox.core import Core, PathLike, failed
+from fumehood.sandbox.core import Core, PathLike
 from fumehood.sandbox.execution import Execution, Listener, Timeout, seconds_allowed, summarise
 from fumehood.sandbox.link import Ending
 from fumehood.sandbox.results import Chunk, Result, Usage
@@ -42,7 +44,7 @@ def run(
         yield from execution.run(feed)
         return _result(execution, execution.conclude(), time.monotonic())
 
-    return core.act(Action("run", what), work(), summarise)
+    return core.act(_action("run", request, what), work(), summarise)
 
 
 def spawn(
@@ -61,7 +63,7 @@ def spawn(
     request, what = _request(command, {"TERM": "xterm-256color", **(env or {})} if pty else env, cwd)
     request["stdin"], request["terminal"] = True, pty and _size(*((24, 80) if pty is True else pty))
     seconds = seconds_allowed(core, timeout)
-    ticket = core.decide(Action("spawn", what))
+    ticket = yield from core.admit(_action("spawn", request, what))
     try:
         # A relay reads all the time, and a backlog would only delay what Ctrl-C is meant to stop.
         window = wire.WINDOW if wiring else _UNREAD
@@ -250,6 +252,10 @@ def _request(
         if bad := [name for name in env if not name or "=" in name]:
             raise ValueError(f"{bad[0]!r} cannot be the name of a variable")
     return request, what
+
+
+def _action(name: str, request: dict[str, Any], what: dict[str, object]) -> Action:
+    return Action(name, what, command=request["command"], env=request.get("env"))
 
 
 def c_text(value: PathLike, role: str) -> str:

@@ -9,24 +9,27 @@ from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, TypeVar, cast
 
-from fumehood import clock, gate
+from fumehood import clock
+from fumehood.audit.trail import Trail, account, failed
 from fumehood.backends.choice import Auto, choose, notice, shortfalls
 from fumehood.backends.choice import resolve as resolve_backend
 from fumehood.backends.interface import Backend, Instance
 from fumehood.backends.plan import HOME, Plan, make_missing_folders, make_plan
 from fumehood.decision import Decision
 from fumehood.errors import AuditError, Denied, FumehoodWarning, SandboxError
-from fumehood.gate import Action
+from fumehood.gate import actions
+from fumehood.gate.actions import Action
+from fumehood.gate.orders import Caller, open_board
 from fumehood.policy import Policy, format_duration, resolve
 from fumehood.sandbox.guard import Guard
 from fumehood.sandbox.link import Channel, Link
 from fumehood.sandbox.steps import Blocking, Steps
-from fumehood.sandbox.trail import Trail
 from fumehood.state import state_path
 
 if TYPE_CHECKING:
     from fumehood.egress.refusals import Refusals
     from fumehood.egress.service import Egress
+    from fumehood.gate.session import Session
     from fumehood.promises import Keeping
     from fumehood.sandbox.review import Review
 
@@ -47,9 +50,11 @@ class Core:
         backend: str | Backend | Auto,
         preload: Iterable[str],
         review: bool,
+        session: "Session | None",
     ) -> None:
         self.id = os.urandom(6).hex()
-        self.policy = resolve(policy)
+        self.policy, self.session = _policy_under(session, policy), session
+        self.caller, self.board = session._caller if session else Caller(account()), open_board()
         self._backend = resolve_backend(backend)
         self.link = Link()
         self.started = False
@@ -65,8 +70,9 @@ class Core:
         self._guard: Guard | None = None
         self.egress: Egress | None = None
         self._refusals: Refusals | None = None
-        self._trail = Trail(self.id, self.policy.digest)
-        self.record_outcome = self._trail.outcome
+        user, *about = (session.user, session.id, session.task) if session else (None, None, None)
+        self.trail = Trail(self.policy, user, sandbox=self.id, session=about[0], task=about[1])
+        self.record_outcome = self.trail.outcome
         self._pid = os.getpid()
         self._closed = False
         self._hits: dict[str, int] = {}
@@ -130,7 +136,7 @@ class Core:
             return
         from fumehood.sandbox import network
 
-        self.egress, self.plan = network.prepare(self.policy, self.plan, self._trail)
+        self.egress, self.plan = network.prepare(self.policy, self.plan, self.trail)
         self._refusals = self.egress.refusals
         self.instance = backend.start(self.plan)
         try:
@@ -158,7 +164,7 @@ class Core:
     def _refuse_names(self) -> None:
         from fumehood.sandbox import network
 
-        self._refusals = self._refusals or network.refusals_without_egress(self.policy, self._trail)
+        self._refusals = self._refusals or network.refusals_without_egress(self.policy, self.trail)
         asked, self.link.asked = self.link.asked, []
         with suppress(AuditError):  # They were refused already. The next action reports the log's failure.
             for name in asked:
@@ -174,7 +180,7 @@ class Core:
             raise ValueError("there is nothing to review; make the sandbox with review=True")
 
     def act(self, action: Action, work: Steps[T], summary: Callable[[T], Outcome]) -> Steps[T]:
-        ticket = self.decide(action)
+        ticket = yield from self.admit(action)
         try:
             result = yield from work
         except BaseException as error:
@@ -183,12 +189,26 @@ class Core:
         self.record_outcome(action.name, ticket, summary(result))
         return result if action.name.startswith("files.") else self.scrubbed(result)
 
-    def decide(self, action: Action) -> int:
+    def admit(self, action: Action) -> Steps[int]:
         """Returns only if the action is allowed and that is on record. Its outcome refers to the number."""
+        if (decision := self._judge(action)).effect == "ask":
+            from fumehood.sandbox.questions import ask
+
+            answer = yield from ask(self, action, decision)
+            decision = again if (again := self._judge(action)).effect == "deny" else answer
+        return self._record(action, decision)
+
+    def decide(self, action: Action) -> int:
+        """The same, for an action that nobody is ever asked about."""
+        return self._record(action, self._judge(action))
+
+    def _judge(self, action: Action) -> Decision:
         if self.link.failure and action.name != "sandbox.close":
             raise self.failure()
-        decision = gate.decide(self.policy, action, self.workspace)
-        ticket = self._trail.decision(action.name, action.what, decision)
+        return actions.decide(self.policy, action, self.workspace, self.caller, self.board.current())
+
+    def _record(self, action: Action, decision: Decision) -> int:
+        ticket = self.trail.decision(action.name, action.what, decision)
         if decision.effect != "allow":
             raise Denied(decision)
         if self.started and not self._closed:
@@ -197,7 +217,7 @@ class Core:
 
     def scrubbed(self, result: T) -> T:
         """A secret's value never enters through us, but a granted file may hold it."""
-        return cast(T, self._trail.scrub(result)) if self._trail.scrub else result
+        return cast(T, self.trail.scrub(result)) if self.trail.scrub else result
 
     def limits_hit(self, tolerance: float = 0) -> dict[str, int]:
         """In a quick run of actions, the counts at the end of one can serve for the start of the next."""
@@ -240,8 +260,12 @@ class Core:
             self.record_outcome("sandbox.close", ticket, {"ok": True})
 
 
-def failed(error: BaseException) -> Outcome:
-    return {"ok": False, "error": f"{type(error).__name__}: {error}"[:500]}
+def _policy_under(session: "Session | None", policy: Policy | PathLike | None) -> Policy:
+    if session is None:
+        return resolve(policy)
+    if not hasattr(session, "_gate"):
+        raise TypeError(f"session must come from Gate.session, and is a {type(session).__name__}")
+    return session._gate._narrowed(session.policy, policy)
 
 
 def _finish(overlay: str | None, guard: Guard | None, egress: "Egress | None") -> None:

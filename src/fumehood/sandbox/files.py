@@ -12,7 +12,7 @@ import msgspec
 from fumehood import wire
 from fumehood.errors import SandboxError, file_error
 from fumehood.escape import printable
-from fumehood.gate import Action
+from fumehood.gate.actions import Action
 from fumehood.policy import format_size
 from fumehood.sandbox.commands import c_text
 from fumehood.sandbox.core import Core, Outcome, PathLike

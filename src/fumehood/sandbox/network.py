@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from fumehood.audit.trail import Trail
 from fumehood.backends.plan import HOME, Plan
 from fumehood.egress.refusals import Refusals
 from fumehood.egress.rules import Judge
 from fumehood.errors import FumehoodWarning
 from fumehood.policy import Policy
-from fumehood.sandbox.trail import Trail
 from fumehood.state import state_path
 
 if TYPE_CHECKING:

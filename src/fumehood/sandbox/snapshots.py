@@ -20,7 +20,7 @@ from fumehood import wire
 from fumehood.backends.plan import HOME
 from fumehood.errors import FileError, FumehoodWarning, SandboxError, file_error
 from fumehood.escape import printable
-from fumehood.gate import Action
+from fumehood.gate.actions import Action
 from fumehood.hostpaths import within
 from fumehood.policy import format_size
 from fumehood.policy.paths import denying
@@ -69,7 +69,11 @@ def _act(
         except OSError as error:
             raise file_error(error.errno or errno.EIO, path, error.strerror) from error
 
-    return core.act(Action(name, {"path": path}, (path,)), resolved(), _summarise)
+    return core.act(
+        Action(name, {"path": path}, (path,), language="python" if name == "restore" else None),
+        resolved(),
+        _summarise,
+    )
 
 
 def _summarise(report: SnapshotReport) -> Outcome:

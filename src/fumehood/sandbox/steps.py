@@ -3,6 +3,8 @@
 from collections.abc import Callable, Generator
 from typing import Any, NamedTuple, TypeVar
 
+from fumehood.gate.steps import Wait
+
 T = TypeVar("T")
 
 
@@ -35,4 +37,5 @@ class Background(NamedTuple):
     steps: "Steps[None]"
 
 
-Steps = Generator[Until | Notify | Blocking | Background, Any, T]
+Step = Until | Notify | Blocking | Background | Wait
+Steps = Generator[Step, Any, T]

@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 from fumehood import clock
 from fumehood.errors import SandboxError
 from fumehood.sandbox.core import Core
-from fumehood.sandbox.steps import Background, Blocking, Notify, Steps, Until
+from fumehood.sandbox.steps import Background, Notify, Step, Steps, Until
 
 T = TypeVar("T")
 _READ_SIZE = (120 << 10,)  # Below the size that malloc would map afresh each time.
@@ -73,7 +73,7 @@ class ThreadDriver:
             if not self._reading:
                 self._stream.close()
 
-    def _perform(self, step: Until | Notify | Blocking | Background) -> Any:
+    def _perform(self, step: Step) -> Any:
         self._flush()
         try:
             self._lock.release()

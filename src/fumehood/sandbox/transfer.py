@@ -16,7 +16,7 @@ from functools import partial
 
 import fumehood
 from fumehood.errors import FileError, file_error
-from fumehood.gate import Action
+from fumehood.gate.actions import Action
 from fumehood.hostpaths import within
 from fumehood.policy import format_size
 from fumehood.policy.paths import denying

@@ -9,6 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from fumehood.audit import open_log
+from fumehood.audit.trail import account, failed
 from fumehood.errors import AuditError, FumehoodWarning, SandboxError
 from fumehood.sandbox.review import trees
 from fumehood.sandbox.review.applying import Application, remove_drafts
@@ -153,12 +154,9 @@ class Review:
 
     @contextmanager
     def _recorded(self, action: str, what: dict[str, object]) -> Iterator[dict[str, object]]:
-        from fumehood.sandbox.core import failed
-        from fumehood.sandbox.trail import user_name
-
         log, about = open_log(), {"sandbox": self.id, "action": action}
         ticket = log.append(
-            {"event": "decision", "user": user_name(os.getuid()), "pid": os.getpid(), **about}
+            {"event": "decision", "user": account(), "pid": os.getpid(), **about}
             | {"what": {"workspace": self.workspace, **what}, "effect": "allow", "rule": "review"}
             | {"policy": self._store.terms().policy}
         )

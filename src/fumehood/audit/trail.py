@@ -1,29 +1,32 @@
-"""What one sandbox writes to the audit log. It holds no more of it, so any thread may keep it."""
+"""What one sandbox or session writes to the audit log. It holds no more of it, so any thread may keep it."""
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
-from fumehood.audit import open_log
+from fumehood.audit.writer import open_log
 from fumehood.decision import Decision
 from fumehood.errors import AuditError, FumehoodWarning
+from fumehood.policy import Policy
 
 
 class Trail:
-    def __init__(self, sandbox: str, digest: str) -> None:
-        self._sandbox, self._digest = sandbox, digest
+    def __init__(self, policy: Policy, user: str | None = None, **subject: str | None) -> None:
+        """The subject is any of `sandbox`, `session` and `task`."""
+        self._digest, self._user = policy.digest, user or account()
+        self._subject = {name: value for name, value in subject.items() if value}
         self._log, self._pid = open_log(), os.getpid()
         self.scrub: Callable[[Any], Any] | None = None
 
-    def decision(self, action: str, what: dict[str, object], decision: Decision) -> int:
+    def decision(self, action: str, what: Mapping[str, object], decision: Decision) -> int:
         """Returns the number that its outcome refers to, or raises `AuditError`."""
-        record = {
+        record: dict[str, object] = {
             "event": "decision",
-            "user": user_name(os.getuid()),
+            "user": self._user,
             "pid": self._pid,
-            "sandbox": self._sandbox,
+            **self._subject,
             "action": action,
             "what": what,
             "effect": decision.effect,
@@ -36,15 +39,24 @@ class Trail:
 
     def outcome(self, action: str, ticket: int, outcome: dict[str, object]) -> None:
         """The work is done, so its result is not thrown away. The next action will be refused."""
-        record = {"event": "outcome", "sandbox": self._sandbox, "action": action, "of": ticket, **outcome}
+        record = {"event": "outcome", **self._subject, "action": action, "of": ticket, **outcome}
         try:
             self._log.append(self.scrub(record) if self.scrub else record)
         except AuditError as error:
             warnings.warn(f"the outcome of {action} was not recorded: {error}", FumehoodWarning, stacklevel=1)
 
 
+def failed(error: BaseException) -> dict[str, object]:
+    return {"ok": False, "error": f"{type(error).__name__}: {error}"[:500]}
+
+
+def account() -> str:
+    """Who runs this process."""
+    return _user_name(os.getuid())
+
+
 @cache
-def user_name(uid: int) -> str:
+def _user_name(uid: int) -> str:
     import pwd
 
     try:

@@ -1,0 +1,201 @@
+"""The path of a tool call: check its arguments, decide, ask, spend, record, run, and label the result."""
+
+import hashlib
+import time
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from fumehood.audit.trail import failed
+from fumehood.decision import Decision
+from fumehood.errors import Denied, Unsupported
+from fumehood.gate import signature, verdicts
+from fumehood.gate.asking import Question, consult
+from fumehood.gate.meter import Charge
+from fumehood.gate.plain import plain
+from fumehood.gate.steps import Steps, calling
+from fumehood.policy import conditions
+
+if TYPE_CHECKING:
+    from fumehood.audit.trail import Trail
+    from fumehood.gate.session import Session
+
+_RECORDED = 2000
+
+
+class Call:
+    """Nothing in it outlasts one call, so an approval cannot serve a second."""
+
+    def __init__(self, session: "Session", name: str, arguments: Mapping[str, object] | None) -> None:
+        if not isinstance(name, str):
+            raise TypeError(f"a tool's name is a str, not {type(name).__name__}")
+        self._session, self._name = session, name
+        self._entry = session._gate._tools.get(name)
+        self._given = {} if arguments is None else arguments
+        self._data: dict[str, Any] = {}
+        self._charges: list[Charge] = []
+        self._approved: dict[str, Decision] = {}
+
+    def judge(self) -> Steps[Decision]:
+        """Spends nothing and asks nobody."""
+        return self._prepare() or (yield from self._vetted()) or self._weigh()
+
+    def _vetted(self) -> Steps[Decision | None]:
+        """The user's own functions see only a call that the policy does not deny."""
+        if not (self._session._gate._before or (self._entry and self._entry.check)):
+            return None
+        if (decision := self._weigh()).effect == "deny":
+            return decision
+        for hook in self._session._gate._before:
+            if refusal := (
+                yield from self._vet("before", hook, self._name, plain(self._data), self._session)
+            ):
+                return refusal
+        return (yield from self._check())
+
+    def authorize(self, trail: "Trail", moot: Callable[[], object] = bool) -> Steps[tuple[Decision, int]]:
+        """Returns only if the call is allowed, paid for and on record."""
+        decision = self._prepare() or (yield from self._vetted()) or self._commit()
+        while decision.effect == "ask":
+            decision = (yield from self._ask(trail, decision, moot)) or self._commit()
+        ticket = trail.decision("tool", self._what(), decision)
+        if decision.effect != "allow":
+            raise Denied(decision)
+        return decision, ticket
+
+    def run(self, trail: "Trail", moot: Callable[[], object] = bool) -> Steps[Any]:
+        session, entry = self._session, self._entry
+        if not entry and self._name in session.policy.tools:
+            raise Unsupported(
+                f"{self._name} is declared, but has no function; give it one with gate.tool, or run it "
+                "yourself between session.authorize and session.observe"
+            )
+        _, ticket = yield from self.authorize(trail, moot)
+        assert entry, "a tool with neither a function nor a declaration is denied"
+        started, result = time.monotonic(), None
+        try:
+            result = yield from entry.perform(self._values, session)
+        except BaseException as error:
+            result = str(error)  # It reaches the model too.
+            trail.outcome("tool", ticket, failed(error))
+            raise
+        finally:
+            session._flow.mark(self._name, self._tool.labels, result)
+        trail.outcome("tool", ticket, {"ok": True, "seconds": round(time.monotonic() - started, 6)})
+        for hook in session._gate._after:
+            if refusal := (yield from self._vet("after", hook, self._name, self._data, result, session)):
+                trail.decision("tool.result", {"tool": self._name}, refusal)
+                raise Denied(refusal)
+        if "vouches" in self._tool.labels:
+            session._flow.vouch(result, self._data)
+        return result
+
+    def _prepare(self) -> Decision | None:
+        if isinstance(tool := self._session._stopping() or self._session._declared(self._name), Decision):
+            return tool
+        self._tool = tool
+        try:
+            if not isinstance(self._given, Mapping):
+                raise ValueError(f"they must map names to values, and are a {type(self._given).__name__}")
+            check = self._entry.function.check if self._entry else signature.unchecked
+            self._values, self._data = check(self._given)
+            self._chosen = {name: self._data[name] for name in self._values}
+            if any(layer.paths for layer in tool.layers):
+                from fumehood.gate import scopes
+
+                self._values, self._data = check(self._chosen | scopes.settle(tool.layers, self._data))
+        except ValueError as error:
+            return Decision.deny(f"tools.{self._name}.arguments", str(error))
+        self._variables = {"args": self._data, "session": self._session._facts}
+        return None
+
+    def _weigh(self) -> Decision:
+        """The first denial, or else all that a person has still to approve."""
+        session, asks, allowance = self._session, [], Decision.allow(f"tools.{self._name}")
+        for objection in self._objections():
+            lifts = session._gate._board.current().lifts(session._caller)
+            if lift := verdicts.lifting(objection, self._tool, lifts, self._variables):
+                allowance = Decision("allow", objection.rule, f"lifted by grant {lift.id}")
+            elif objection.effect == "deny":
+                return objection
+            elif objection.rule not in self._approved:
+                asks.append(objection)
+        self._asks = asks = list(dict.fromkeys(asks))
+        if asks:
+            return Decision("ask", asks[0].rule, ". Also, ".join(ask.reason for ask in asks))
+        return next(iter(self._approved.values()), allowance)
+
+    def _objections(self) -> Iterator[Decision]:
+        session, tool, policy = self._session, self._tool, self._session.policy
+        tier = verdicts.about_tier(policy, tool, self._name in session._approved_once)
+        if tier and tier.effect == "deny":
+            yield tier
+        yield from verdicts.about_arguments(tool, self._variables)
+        try:
+            self._charges = verdicts.charges(policy, tool, self._variables)
+        except conditions.Failure as failure:
+            yield Decision.deny(f"tools.{self._name}.cost", f"the cost cannot be evaluated: {failure}")
+        for charge in self._charges:
+            if spent := session._gate._meter.objection(session._caller.user, charge):
+                yield spent
+        for layer in tool.layers:
+            if suspect := session._flow.objection(self._name, layer, self._chosen, policy):
+                yield suspect
+        if tier and tier.effect == "ask":
+            yield tier
+
+    def _ask(self, trail: "Trail", objection: Decision, moot: Callable[[], object]) -> Steps[Decision | None]:
+        """The refusal, if it is one. Much can change while a person thinks, so the check runs again."""
+        question = Question(self._name, self._what(), self._data, objection, self._tool.tier, moot, "tool")
+        if (answer := (yield from consult(self._session, trail, question))).effect != "allow":
+            return answer
+        self._approved |= dict.fromkeys((ask.rule for ask in self._asks), answer)
+        return (yield from self._check())
+
+    def _commit(self) -> Decision:
+        """Weigh it last of all, since another call may have spent the last turn or tainted the session."""
+        session, gate = self._session, self._session._gate
+        with gate._meter.lock:
+            if (decision := session._stopping() or self._weigh()).effect == "allow":
+                gate._meter.spend(session._caller.user, self._charges)
+                if f"tools.{self._name}.tier" in self._approved:
+                    session._approved_once.add(self._name)
+        return decision
+
+    def _check(self) -> Steps[Decision | None]:
+        if not (check := self._entry and self._entry.check):
+            return None
+        return (yield from self._vet(f"tools.{self._name}.check", check, plain(self._data), self._session))
+
+    def _vet(self, rule: str, function: Callable[..., object], *given: object) -> Steps[Decision | None]:
+        """A check must say yes. A hook need only not say no."""
+        name = getattr(function, "__name__", rule)
+        try:
+            answer = yield calling(partial(function, *given), signature.is_async(function))
+        except Exception as error:
+            return Decision.deny(rule, f"{name} raised {type(error).__name__}: {error}"[:1000])
+        if isinstance(answer, Decision):
+            return None if answer.effect == "allow" else answer._replace(effect="deny")
+        if answer is True or (answer is None and rule in ("before", "after")):
+            return None
+        return Decision.deny(rule, f"{name} refused it" + (f": {answer}" if isinstance(answer, str) else ""))
+
+    def _what(self) -> dict[str, object]:
+        data = self._data or self._given
+        pairs = data.items() if isinstance(data, Mapping) else ()
+        return {"tool": self._name[:200], "arguments": {str(k)[:200]: _brief(v) for k, v in list(pairs)[:50]}}
+
+
+def _brief(value: object) -> object:
+    if value is None or type(value) is bool or (type(value) in (int, float) and abs(value) < 1e18):  # type: ignore[arg-type]
+        return value
+    try:
+        text = value if type(value) is str else repr(value)
+    except (ValueError, RecursionError):
+        return "too large to record"
+    if len(text) <= _RECORDED:
+        return text
+    return {
+        "start": text[:_RECORDED],
+        "sha256": hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest(),
+    }

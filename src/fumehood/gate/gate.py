@@ -1,0 +1,174 @@
+"""`Gate`: the host's tools, under one policy."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar, overload
+
+from fumehood.audit.trail import Trail
+from fumehood.decision import Decision
+from fumehood.errors import PolicyError
+from fumehood.gate import grants
+from fumehood.gate.asking import Approver, Question, consult
+from fumehood.gate.grants import Grant
+from fumehood.gate.meter import Meter
+from fumehood.gate.orders import open_board
+from fumehood.gate.session import Session
+from fumehood.gate.signature import Function
+from fumehood.gate.steps import Steps, calling
+from fumehood.policy import Policy, resolve, tools
+from fumehood.policy.actions import Tool
+from fumehood.policy.mistakes import Mistake
+
+F = TypeVar("F", bound=Callable[..., Any])
+Check = Callable[[dict[str, Any], Session], object]
+AnyPolicy = Policy | str | os.PathLike[str]
+
+
+class Entry(NamedTuple):
+    function: Function
+    declaration: Tool | None
+    check: Check | None = None
+
+    def perform(self, values: dict[str, Any], session: Session) -> Steps[Any]:
+        if self.function.function is request_approval:
+            return (yield from _request_approval(session, values))
+        return (yield calling(self.function.bound(values, session), self.function.is_async))
+
+
+class Gate:
+    """Decides every tool call of its sessions. With no approver, "ask" ends in a denial.
+
+    `approver(request)`, sync or async, returns a bool or an `Approval`.
+    """
+
+    def __init__(self, policy: AnyPolicy | None = None, approver: Approver | None = None) -> None:
+        if approver is not None and not callable(approver):
+            raise TypeError(f"approver must be a function of a request, not {type(approver).__name__}")
+        self.policy = resolve(policy)
+        self._approver = approver or _approver_of(self.policy)
+        self._tools = {"request_approval": Entry(Function(request_approval, Session), Tool(returns=()))}
+        self._before: list[Callable[..., object]] = []
+        self._after: list[Callable[..., object]] = []
+        self._meter, self._board = Meter(), open_board()
+
+    @overload
+    def tool(self, function: F, /, **declaration: Any) -> F: ...
+
+    @overload
+    def tool(
+        self,
+        *,
+        name: str | None = None,
+        check: Check | None = None,
+        tier: int | None = None,
+        returns: Sequence[str] | None = None,
+        destinations: Sequence[str] | None = None,
+        tainted: str | None = None,
+        when: str | None = None,
+        rate: str | Sequence[str] | None = None,
+        budget: float | str | Sequence[float | str] | None = None,
+        cost: float | str | None = None,
+        paths: Mapping[str, Sequence[str | os.PathLike[str]]] | None = None,
+        urls: Mapping[str, Sequence[str]] | None = None,
+        sql: Mapping[str, Mapping[str, object]] | None = None,
+    ) -> Callable[[F], F]: ...
+
+    def tool(self, function: Any = None, /, **said: Any) -> Any:
+        """Register a function, and return it unchanged. The keywords are those of `[tools.NAME]`, which wins.
+
+        `check(arguments, session)` must return True. The gate fills in a parameter of the type `Session`.
+        """
+        name, check = said.pop("name", None), said.pop("check", None)
+
+        def register(function: F) -> F:
+            if not callable(function) or not callable(check or function):
+                raise TypeError("a tool and its check are functions; give the name as name=")
+            label = name or getattr(function, "__name__", "")
+            try:
+                tools.name(label)
+                declaration = tools.tool({key: value for key, value in said.items() if value is not None})
+            except Mistake as mistake:
+                raise mistake.at(f"gate.tool for {label}") from None
+            if label in self._tools:
+                raise ValueError(f"there is a tool named {label} already; give this one another, with name=")
+            entry = Entry(Function(function, Session), declaration, check)
+            _check_names(label, self.policy.tools.get(label, Tool()).over(declaration), entry.function)
+            self._tools[label] = entry
+            return function
+
+        return register if function is None else register(function)
+
+    def before(self, hook: F) -> F:
+        """`hook(name, arguments, session)` blocks a call by returning False or a reason, or by raising."""
+        self._before.append(hook)
+        return hook
+
+    def after(self, hook: F) -> F:
+        """`hook(name, arguments, result, session)` withholds a result in the same ways."""
+        self._after.append(hook)
+        return hook
+
+    def session(
+        self,
+        user: str | None = None,
+        prompt: str = "",
+        *,
+        task: str | None = None,
+        policy: AnyPolicy | None = None,
+        grants: Iterable[Grant] = (),
+    ) -> Session:
+        """One conversation. `prompt` is the user's own text, and is trusted. `policy` can only narrow."""
+        return Session(self, user, prompt, task, self._narrowed(self.policy, policy), grants)
+
+    def grant(
+        self,
+        rule: str,
+        *,
+        duration: float | str,
+        reason: str,
+        when: str | None = None,
+        user: str | None = None,
+    ) -> Grant:
+        """Lift one rule, as a decision names it, for the sessions that are handed the result."""
+        return grants.issue(Trail(self.policy), rule, duration, reason, when=when, user=user, held=True)
+
+    def _narrowed(self, policy: Policy, other: AnyPolicy | None) -> Policy:
+        if other is None:
+            return policy
+        for name, tool in (narrower := resolve(other)).tools.items():
+            if name in self._tools:
+                _check_names(name, tool, self._tools[name].function)
+        return policy.narrow(narrower)
+
+
+def request_approval(action: str, reason: str = "") -> bool:
+    """Ask a person whether you may go ahead with an action. It lifts no rule of the policy."""
+    raise TypeError("request_approval is called through a session")
+
+
+def _request_approval(session: Session, values: dict[str, Any]) -> Steps[bool]:
+    what: dict[str, object] = {"tool": "request_approval"}
+    asked = Decision("ask", "tools.request_approval", "the agent itself asks")
+    question = Question("request_approval", what, values, asked, recorded_as="approval")
+    answer = yield from consult(session, session._trail, question)
+    session._trail.decision("approval", what, answer)
+    return answer.effect == "allow"
+
+
+def _check_names(name: str, tool: Tool, function: Function) -> None:
+    """A destination or a scope for an argument that does not exist would guard nothing."""
+    for key in ("destinations", "paths", "urls", "sql"):
+        for argument in getattr(tool, key) or ():
+            if not function.takes(argument):
+                known = ", ".join(function.signature.parameters) or "none"
+                raise PolicyError(
+                    f"tools.{name}.{key}: {name} has no argument {argument!r}; it takes {known}"
+                )
+
+
+def _approver_of(policy: Policy) -> Approver | None:
+    if not (policy.approvals.queue or policy.approvals.webhook):
+        return None
+    from fumehood.gate.approvers import from_policy
+
+    return from_policy(policy.approvals)

@@ -1,0 +1,61 @@
+"""Rates and budgets: what each user has spent. Windows slide."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from math import ceil
+from typing import NamedTuple
+
+from fumehood.decision import Decision
+
+
+class Charge(NamedTuple):
+    rule: str
+    limit: str
+    """As a policy spells it, with whatever else tells its account from another's."""
+    most: Decimal
+    seconds: float | None
+    cost: Decimal
+
+
+class _Account:
+    def __init__(self) -> None:
+        self.total = Decimal(0)
+        self.entries: deque[tuple[float, Decimal]] = deque()
+
+
+class Meter:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._accounts: dict[tuple[str, str, str], _Account] = {}
+        self.lock = threading.RLock()
+        """Held from the last look to the spending, so that two calls cannot both have the last turn."""
+
+    def objection(self, user: str, charge: Charge) -> Decision | None:
+        with self.lock:
+            account, now = self._account(user, charge), self._clock()
+            while account.entries and account.entries[0][0] <= now:
+                account.total -= account.entries.popleft()[1]
+            if (excess := account.total + charge.cost - charge.most) <= 0:
+                return None
+            remedy = f"raise {charge.rule}"
+            for frees, cost in account.entries:
+                if (excess := excess - cost) <= 0:
+                    remedy = f"try again in {ceil(frees - now)} s, or {remedy}"
+                    break
+        spent = f"{user} has used {account.total.normalize():f} of {charge.limit}"
+        return Decision.deny(charge.rule, f"{spent}, and this needs {charge.cost.normalize():f}; {remedy}")
+
+    def spend(self, user: str, charges: Sequence[Charge]) -> None:
+        with self.lock:
+            for charge in charges:
+                account = self._account(user, charge)
+                account.total += charge.cost
+                if charge.seconds and charge.cost:
+                    account.entries.append((self._clock() + charge.seconds, charge.cost))
+
+    def _account(self, user: str, charge: Charge) -> _Account:
+        key = user, charge.rule, charge.limit
+        return self._accounts.get(key) or self._accounts.setdefault(key, _Account())

@@ -1,0 +1,162 @@
+"""What an operator has ordered for this state folder: stops, and grants that lift a rule for a time.
+
+They are one file, replaced whole. Every action looks at it with one `stat`, so an order holds in every
+process from the moment that it is written. A file that cannot be read counts as a stop.
+"""
+
+import os
+import time
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from fumehood.decision import Decision
+from fumehood.errors import AuditError
+from fumehood.state import make_private, state_path
+
+_CLOCK_SLACK = 60
+
+
+class Caller(NamedTuple):
+    user: str
+    sessions: tuple[str, ...] = ()
+    """Its session, after each that this is a child of."""
+    holds: frozenset[str] = frozenset()
+    """The ids of the grants that it was handed."""
+
+
+class Order(msgspec.Struct, frozen=True, kw_only=True):
+    reason: str
+    by: str
+    issued: float
+    user: str | None = None
+    session: str | None = None
+
+    def covers(self, caller: Caller) -> bool:
+        return self.user in (None, caller.user) and self.session in (None, *caller.sessions)
+
+
+class Stop(Order, frozen=True, kw_only=True):
+    @property
+    def flags(self) -> str:
+        import shlex
+
+        scope = (("user", self.user), ("session", self.session))
+        return "".join(f" --{name} {shlex.quote(value)}" for name, value in scope if value)
+
+
+class Lift(Order, frozen=True, kw_only=True):
+    """A grant as it is stored. A narrowed one repeats all the bounds of its `ancestors`."""
+
+    id: str
+    rule: str
+    expires: float
+    when: tuple[str, ...] = ()
+    held: bool = False
+    """Whether it serves only the sessions that were handed it."""
+    ancestors: tuple[str, ...] = ()
+
+    @property
+    def is_live(self) -> bool:
+        return self.issued - _CLOCK_SLACK <= time.time() < self.expires  # A clock set back extends nothing.
+
+
+class Orders(msgspec.Struct, frozen=True):
+    v: Literal[1] = 1
+    stops: tuple[Stop, ...] = ()
+    grants: tuple[Lift, ...] = ()
+
+    def stopping(self, caller: Caller) -> Decision | None:
+        for stop in self.stops:
+            if stop.covers(caller):
+                why = f" ({stop.reason})" * bool(stop.reason)
+                remedy = f"`fumehood resume{stop.flags}` lifts it"
+                return Decision.deny("stop", f"{stop.by} ordered an emergency stop{why}; {remedy}")
+        return None
+
+    def lifts(self, caller: Caller) -> list[Lift]:
+        return [
+            lift
+            for lift in self.grants
+            if lift.is_live and lift.covers(caller) and (not lift.held or lift.id in caller.holds)
+        ]
+
+
+_NONE = Orders()
+
+
+class _Read(NamedTuple):
+    orders: Orders
+    identity: tuple[int, ...] = ()
+    file: object = None
+    """Kept open, so that no later file can have its inode."""
+
+
+class Board:
+    def __init__(self, state: str) -> None:
+        self._state, self._path = state, os.path.join(state, "orders.json")
+        self._read = _Read(_NONE)
+
+    def current(self) -> Orders:
+        try:
+            return self._current()
+        except (FileNotFoundError, NotADirectoryError):
+            return _NONE
+        except (OSError, msgspec.MsgspecError) as error:
+            reason = f"{self._path} cannot be read: {error}"
+            return Orders(stops=(Stop(reason=reason, by="fumehood", issued=0),))
+
+    def change(self, edit: Callable[[Orders], Orders]) -> None:
+        """Returns once it is on the disk. Grants that are over are dropped."""
+        import fcntl
+
+        try:
+            make_private(self._state)
+            folder = os.open(self._state, os.O_RDONLY)
+            try:
+                fcntl.flock(folder, fcntl.LOCK_EX)
+                orders = edit(self.current())
+                live = tuple(lift for lift in orders.grants if lift.expires > time.time())
+                with open(draft := self._path + ".new", "wb") as file:
+                    file.write(msgspec.json.encode(msgspec.structs.replace(orders, grants=live)))
+                    file.flush()
+                    os.fsync(file.fileno())
+                os.replace(draft, self._path)
+                os.fsync(folder)
+            finally:
+                fcntl.flock(folder, fcntl.LOCK_UN)  # A fork made meanwhile would keep it held.
+                os.close(folder)
+        except OSError as error:
+            raise AuditError(f"cannot write {self._path}: {error.strerror or error}") from None
+
+    def _current(self) -> Orders:
+        if _identity(os.stat(self._path)) != (read := self._read).identity:
+            file = _Pinned(self._path)
+            identity = _identity(os.fstat(file.fd))
+            orders = msgspec.json.decode(os.pread(file.fd, identity[1], 0), type=Orders)
+            self._read = read = _Read(orders, identity, file)
+        return read.orders
+
+
+class _Pinned:
+    fd = -1
+
+    def __init__(self, path: str) -> None:
+        self.fd = os.open(path, os.O_RDONLY)
+
+    def __del__(self, close: Callable[[int], None] = os.close) -> None:
+        if self.fd >= 0:
+            close(self.fd)
+
+
+def _identity(found: os.stat_result) -> tuple[int, ...]:
+    return found.st_ino, found.st_size, found.st_mtime_ns
+
+
+def open_board() -> Board:
+    return _shared(state_path())
+
+
+_shared = lru_cache(maxsize=4)(Board)

@@ -1,0 +1,151 @@
+"""`Session`: one conversation's calls, with what it has seen and been allowed."""
+
+import inspect
+import os
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from fumehood.audit.trail import Trail, account
+from fumehood.decision import Decision
+from fumehood.gate import verdicts
+from fumehood.gate.calls import Call
+from fumehood.gate.flow import PRIVATE, UNTRUSTED, Flow
+from fumehood.gate.grants import Grant
+from fumehood.gate.orders import Caller
+from fumehood.gate.plain import plain_or_text
+from fumehood.gate.steps import adrive, drive
+from fumehood.policy import Policy
+
+if TYPE_CHECKING:
+    from fumehood.gate.gate import AnyPolicy, Gate
+
+Arguments = Mapping[str, object] | None
+
+
+class ToolInfo(NamedTuple):
+    name: str
+    tier: int
+    description: str
+    schema: dict[str, Any] | None
+    """JSON Schema for its arguments, or None if the gate has no function for it."""
+
+
+class Session:
+    """Made by `Gate.session`. It may be used from many threads and tasks at once."""
+
+    def __init__(
+        self,
+        gate: "Gate",
+        user: str | None,
+        prompt: str,
+        task: str | None,
+        policy: Policy,
+        grants: Iterable[Grant],
+        parent: "Session | None" = None,
+    ) -> None:
+        for name, value in (("user", user), ("prompt", prompt), ("task", task)):
+            if not isinstance(value, str | None):
+                raise TypeError(f"{name} must be a str, not {type(value).__name__}")
+        self.id, self.user, self.task, self.policy = os.urandom(6).hex(), user, task, policy
+        self._gate, self._facts = gate, {"user": user, "task": task, "id": self.id}
+        self._flow: Flow = parent._flow if parent else Flow(prompt or "")
+        lineage = (*(parent._caller.sessions if parent else ()), self.id)
+        self._caller: Caller = Caller(user or account(), lineage, _held(grants, parent))
+        self._trail = Trail(policy, user, session=self.id, task=task)
+        self._approved_once: set[str] = set()
+        self._known: dict[str, tuple[object, verdicts.Declared]] = {}
+
+    @property
+    def labels(self) -> frozenset[str]:
+        """Which of "untrusted" and "private" it has seen. They never come off."""
+        return frozenset(self._flow.labels)
+
+    def check(self, name: str, arguments: Arguments = None) -> Decision:
+        """What would happen to this call. It spends nothing, asks nobody and is not recorded."""
+        return drive(Call(self, name, arguments).judge())
+
+    def call(self, name: str, arguments: Arguments = None) -> Any:
+        """Decide, ask and run, or raise `Denied`. What the tool raises is raised as it is."""
+        return drive(Call(self, name, arguments).run(self._trail))
+
+    async def acall(self, name: str, arguments: Arguments = None) -> Any:
+        return await adrive(Call(self, name, arguments).run(self._trail))
+
+    def authorize(self, name: str, arguments: Arguments = None) -> Decision:
+        """All of `call` but the running, for a tool that you run yourself. Then `observe` its result."""
+        return drive(Call(self, name, arguments).authorize(self._trail))[0]
+
+    async def aauthorize(self, name: str, arguments: Arguments = None) -> Decision:
+        return (await adrive(Call(self, name, arguments).authorize(self._trail)))[0]
+
+    def observe(self, name: str, result: object, arguments: Arguments = None) -> None:
+        """Take in the result of a tool that you ran. That of an undeclared tool is untrusted."""
+        tool = self._declared(name)
+        if isinstance(tool, Decision):  # Though it may not be called here, it may be known to be private.
+            entry = self._gate._tools.get(name)
+            known = verdicts.declared(self._gate.policy, name, entry and entry.declaration)
+            labels = frozenset(
+                {UNTRUSTED, *(() if isinstance(known, Decision) else known.labels & {PRIVATE})}
+            )
+        else:
+            labels = tool.labels
+        self._flow.mark(name, labels, result)
+        if "vouches" in labels:
+            self._flow.vouch(result, plain_or_text(arguments))
+
+    def trust(self, prompt: str) -> None:
+        """Add more of the user's own words, as the conversation goes on. Never give it a model's."""
+        self._flow.trust(prompt)
+
+    def tools(self) -> dict[str, ToolInfo]:
+        """Those that may be called, at least with approval, by name."""
+        found = {}
+        lifts = self._gate._board.current().lifts(self._caller)
+        for name in dict.fromkeys((*self._gate._tools, *self.policy.tools)):
+            if isinstance(tool := self._declared(name), Decision):
+                continue
+            objection = verdicts.about_tier(self.policy, tool, False)
+            is_lifted = tool.tier < verdicts.TOP_TIER and f"tools.{name}.tier" in (
+                lift.rule for lift in lifts
+            )
+            if not objection or objection.effect != "deny" or is_lifted:
+                function = entry.function if (entry := self._gate._tools.get(name)) else None
+                about = inspect.getdoc(function.function) if function else None
+                found[name] = ToolInfo(name, tool.tier, about or "", function.schema() if function else None)
+        return found
+
+    def child(
+        self, *, task: str | None = None, policy: "AnyPolicy | None" = None, grants: Iterable[Grant] = ()
+    ) -> "Session":
+        """A session for a sub-agent: the same user and labels, and no more rights.
+
+        It holds only the grants that it is handed, which must be this session's or narrowed from them.
+        """
+        narrowed = self._gate._narrowed(self.policy, policy)
+        return Session(self._gate, self.user, "", task or self.task, narrowed, grants, self)
+
+    def __repr__(self) -> str:
+        return f"<Session {self.id} of {self._caller.user}>"
+
+    def _stopping(self) -> Decision | None:
+        return self._gate._board.current().stopping(self._caller)
+
+    def _declared(self, name: str) -> verdicts.Declared | Decision:
+        entry = self._gate._tools.get(name)
+        if (known := self._known.get(name)) and known[0] is entry:
+            return known[1]
+        tool = verdicts.declared(self.policy, name, entry.declaration if entry else None)
+        if not isinstance(tool, Decision):
+            self._known[name] = entry, tool
+        return tool
+
+
+def _held(grants: Iterable[Grant], parent: Session | None) -> frozenset[str]:
+    ids = set()
+    for grant in grants:
+        if not isinstance(grant, Grant):
+            raise TypeError(f"grants takes what Gate.grant returns, not a {type(grant).__name__}")
+        if parent and parent._caller.holds.isdisjoint((grant.id, *grant._lift.ancestors)):
+            raise ValueError(f"this session does not hold grant {grant.id}, so it cannot hand it on")
+        ids.add(grant.id)
+    return frozenset(ids)

@@ -1,0 +1,149 @@
+"""A tool's function, and the check of a call's arguments against its signature."""
+
+import inspect
+import typing
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+import msgspec
+
+from fumehood.gate.plain import SCALARS, plain
+
+_ABSENT = inspect.Parameter.empty
+
+
+class Arguments(NamedTuple):
+    """`data` is what `values` hold, in a copy, so that what is judged and shown is what runs."""
+
+    values: dict[str, Any]
+    data: dict[str, Any]
+    """With the defaults too."""
+
+
+def unchecked(arguments: Mapping[str, object]) -> Arguments:
+    """For a tool that has no function here. Raises ValueError."""
+    data = {name: _plain(name, value) for name, value in arguments.items()}
+    return Arguments(dict(data), data)
+
+
+class Function:
+    def __init__(self, function: Callable[..., object], session_type: type) -> None:
+        self.function, self._session_type = function, session_type
+        self.is_async = is_async(function)
+        whole = inspect.signature(function)
+        parameters = [p.replace(annotation=self._resolved(p)) for p in whole.parameters.values()]
+        if any(p.kind is p.VAR_POSITIONAL for p in parameters):
+            raise TypeError(f"a tool's arguments need names, and {_name(function)} takes *args")
+        self._for_session = [p.name for p in parameters if self._is_for_session(p)]
+        self._by_position = [p for p in parameters if p.kind is p.POSITIONAL_ONLY]
+        offered = [p for p in parameters if p.name not in self._for_session]
+        self.signature = whole.replace(parameters=offered)
+        """As the model is to see it."""
+        self._named = {p.name: p for p in offered if p.kind is not p.VAR_KEYWORD}
+        self._rest = next((p for p in offered if p.kind is p.VAR_KEYWORD), None)
+
+    def takes(self, name: str) -> bool:
+        return name in self._named or (self._rest is not None and name not in self._for_session)
+
+    def check(self, arguments: Mapping[str, object]) -> Arguments:
+        """Raises ValueError."""
+        values, data = {}, {}
+        for name, given in arguments.items():
+            if not self.takes(name):
+                raise ValueError(
+                    f"it has no argument {name!r:.80}; it takes {', '.join(self._named) or 'none'}"
+                )
+            kind = (self._named.get(name) or self._rest).annotation  # type: ignore[union-attr]
+            if type(given) is kind and kind in SCALARS:
+                values[name] = data[name] = given
+            else:
+                values[name] = _converted(name, given, kind)
+                data[name] = _plain(name, values[name])
+        for name, parameter in self._named.items() if len(values) < len(self._named) or self._rest else ():
+            if name not in values and parameter.default is _ABSENT:
+                raise ValueError(f"the argument {name!r} is missing")
+            if name not in values:
+                data[name] = _default(parameter.default)
+        return Arguments(values, data)
+
+    def bound(self, values: dict[str, Any], session: object) -> Callable[[], object]:
+        named = values | dict.fromkeys(self._for_session, session)
+        return partial(self.function, *(named.pop(p.name, p.default) for p in self._by_position), **named)
+
+    def schema(self) -> dict[str, Any]:
+        kinds = [Any if p.annotation is _ABSENT else p.annotation for p in self._named.values()]
+        shapes, definitions = msgspec.json.schema_components(kinds, schema_hook=_shape)
+        return {
+            "type": "object",
+            "properties": dict(zip(self._named, shapes, strict=True)),
+            "required": [name for name, p in self._named.items() if p.default is _ABSENT],
+            "additionalProperties": self._rest is not None,
+        } | ({"$defs": definitions} if definitions else {})
+
+    def _resolved(self, parameter: inspect.Parameter) -> Any:
+        if parameter.annotation is _ABSENT:
+            return _ABSENT
+        inner = inspect.unwrap(getattr(self.function, "func", self.function))
+        names = {"Session": self._session_type} | getattr(inner, "__globals__", {})
+        holder = type("holder", (), {"__annotations__": {"it": parameter.annotation}})
+        try:
+            kind = typing.get_type_hints(holder, names, {}, include_extras=True)["it"]
+            msgspec.inspect.type_info(kind)
+        except (NameError, TypeError) as error:
+            problem = f"cannot check the argument {parameter.name!r} of {_name(self.function)}: {error}"
+            raise TypeError(problem) from None
+        return kind
+
+    def _is_for_session(self, parameter: inspect.Parameter) -> bool:
+        kind = parameter.annotation
+        if kind is _ABSENT:
+            return parameter.name == "session"
+        return kind is self._session_type or self._session_type in typing.get_args(kind)
+
+
+def is_async(function: object) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
+def _name(function: object) -> str:
+    return getattr(function, "__name__", repr(function))
+
+
+def _plain(name: str, value: object) -> Any:
+    if not isinstance(name, str):
+        raise ValueError(f"the name of an argument must be text, not {name!r:.80}")
+    try:
+        return plain(value)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ValueError(f"the argument {name!r:.80} cannot be judged: {error}") from None
+
+
+def _default(value: object) -> Any:
+    try:
+        return plain(value)
+    except TypeError:
+        return None
+
+
+def _converted(name: str, given: object, kind: Any) -> Any:
+    data = _plain(name, given)
+    try:
+        return data if kind is _ABSENT else msgspec.convert(data, kind, dec_hook=_richer, str_keys=False)
+    except (msgspec.ValidationError, RecursionError) as error:
+        raise ValueError(f"the argument {name!r:.80} does not fit: {error}") from None
+
+
+def _richer(kind: Any, data: object) -> object:
+    if hasattr(kind, "model_validate"):  # Pydantic's.
+        return kind.model_validate(data)
+    if isinstance(kind, type) and issubclass(kind, PurePath) and isinstance(data, str):
+        return kind(data)
+    return data  # msgspec then refuses it, unless it is of that type.
+
+
+def _shape(kind: Any) -> dict[str, Any]:
+    if hasattr(kind, "model_json_schema"):
+        return dict(kind.model_json_schema())
+    return {"type": "string"} if issubclass(kind, PurePath) else {}

@@ -1,0 +1,18 @@
+"""Ask a person about a sandbox's action. This is loaded only when there is a question."""
+
+from fumehood.decision import Decision
+from fumehood.gate.actions import Action
+from fumehood.gate.asking import Question, consult
+from fumehood.gate.gate import Gate
+from fumehood.gate.steps import Steps
+from fumehood.sandbox.core import Core
+
+
+def ask(core: Core, action: Action, objection: Decision) -> Steps[Decision]:
+    """Without a session, only an approver that the policy names can answer."""
+    session = core.session or Gate(core.policy).session()
+    shown = action.what | ({"env": dict(action.env)} if action.env else {})
+    if action.name == "run_code":
+        shown["code"] = action.command  # The record holds only its start.
+    question = Question(action.name, action.what, shown, objection, moot=lambda: core.link.failure)
+    return consult(session, core.trail, question)
