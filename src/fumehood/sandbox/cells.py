@@ -73,7 +73,7 @@ def run_code(
 def _cell(
     core: Core, feed: Feed, seconds: float | None, room: int, listeners: tuple[Listener, Listener]
 ) -> Steps[Result]:
-    earlier = core.cells
+    earlier = core.notebooks.cells
     execution = yield from _turn(core, seconds, listeners)
     try:
         execution.reply_room = room
@@ -86,21 +86,23 @@ def _cell(
 
 def unreported_turn(core: Core) -> Steps[Execution]:
     """For work that has no `Result`. Abandon its channel at the end, and the next cell reports a loss."""
-    earlier = core.cells
+    earlier = core.notebooks.cells
     execution = yield from _turn(core, core.policy.limits.time, (None, None))
-    core.cells = [*filter(_lost_unreported, earlier), *core.cells]
+    core.notebooks.cells = [*filter(_lost_unreported, earlier), *core.notebooks.cells]
     return execution
 
 
 def _turn(core: Core, seconds: float | None, listeners: tuple[Listener, Listener]) -> Steps[Execution]:
-    ahead = [cell for cell in core.cells if not cell.over()]
-    execution = Execution(core, {"job": "cell", "fresh": core.interpreter_is_suspect}, seconds, listeners)
+    ahead = [cell for cell in core.notebooks.cells if not cell.over()]
+    execution = Execution(
+        core, {"job": "cell", "fresh": core.notebooks.interpreter_is_suspect}, seconds, listeners
+    )
     try:
-        core.interpreter_is_suspect = False
-        core.cells = [*ahead, execution.channel]
+        core.notebooks.interpreter_is_suspect = False
+        core.notebooks.cells = [*ahead, execution.channel]
         if ahead:  # Cells take turns, and a cell's time starts with its own.
             yield Until(lambda: all(cell.over() for cell in ahead))
-            core.cells = [cell for cell in core.cells if cell not in ahead]
+            core.notebooks.cells = [cell for cell in core.notebooks.cells if cell not in ahead]
             execution.start_clock()
     except BaseException:
         execution.channel.abandon()
@@ -119,7 +121,7 @@ def _result(core: Core, execution: Execution, lost_earlier: bool) -> Result:
     try:
         reply = msgspec.convert(values.unpack(line), _Reply) if answered else _UNANSWERED
     except (ValueError, msgspec.ValidationError):
-        core.interpreter_is_suspect = True
+        core.notebooks.interpreter_is_suspect = True
         raise SandboxError(
             "the cell's interpreter sent a malformed reply; the next cell gets a new one"
         ) from None

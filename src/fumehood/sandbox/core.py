@@ -22,7 +22,8 @@ from fumehood.gate.actions import Action
 from fumehood.gate.orders import Caller, open_board
 from fumehood.policy import Policy, format_duration, resolve
 from fumehood.sandbox.guard import Guard
-from fumehood.sandbox.link import Channel, Link
+from fumehood.sandbox.link import Link
+from fumehood.sandbox.notebooks import Notebooks
 from fumehood.sandbox.steps import Blocking, Steps
 from fumehood.state import state_path
 
@@ -59,8 +60,7 @@ class Core:
         self.link = Link()
         self.started = False
         self.expires: float | None = None
-        self.cells: list[Channel] = []
-        self.interpreter_is_suspect = False
+        self.notebooks = Notebooks()
         self._named_workspace = None if workspace is None else _absolute(workspace)
         self.home, self.workspace = HOME, self._named_workspace or HOME
         self._preload = _module_names(preload)

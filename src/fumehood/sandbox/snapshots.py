@@ -169,5 +169,5 @@ def _parse(core: Core, line: bytearray) -> SnapshotReport | _Failure:
             return msgspec.convert(fields, _Failure)
         return msgspec.convert(fields, SnapshotReport)
     except (ValueError, TypeError, RecursionError, msgspec.ValidationError):
-        core.interpreter_is_suspect = True
+        core.notebooks.interpreter_is_suspect = True
         raise SandboxError("the interpreter sent a malformed report; the next cell gets a new one") from None
