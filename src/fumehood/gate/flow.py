@@ -6,24 +6,28 @@ vouches.
 """
 
 import json
+import re
 import threading
 import weakref
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Protocol
-from urllib.parse import urlsplit
 
 from fumehood.decision import Decision
 from fumehood.gate.links import canonical, links
 from fumehood.gate.plain import leaves, plain_or_text
-from fumehood.gate.vouching import is_listed, same, stands_in
+from fumehood.gate.vouching import Trusted, echo_of, is_listed, mailboxes
 from fumehood.policy import Policy
 from fumehood.policy.actions import Tool
 
 UNTRUSTED, PRIVATE = "untrusted", "private"
-_MOST_REMEMBERED = 256
-_LONGEST_REMEMBERED = 1 << 16
+_MOST_SUSPECTS, _MOST_SUSPECT_TEXT = 256, 1 << 20
+_MOST_VOUCHED = 1 << 22
+_LONGEST_ECHO = 1 << 13
+_MOST_SEARCHES = 100
+_FIELD = re.compile(r"[a-z][A-Za-z_]*")
+_REMEDY = "to allow it unasked, add it to flow.destinations"
 
 
 class WayOut(Protocol):
@@ -36,28 +40,31 @@ class Flow:
         self.labels: dict[str, str] = {}
         """Each with the source that first brought it."""
         self.ways_out: weakref.WeakSet[WayOut] = weakref.WeakSet()
-        self._texts: list[tuple[str, frozenset[str]]] = []
-        self._values: set[str] = set()
-        self._links: set[str] = set()
-        self._suspects: deque[tuple[str, str]] = deque(maxlen=_MOST_REMEMBERED)
+        self._heeded: set[str] = set()
+        """The labels for which every way out has been reconsidered."""
+        self._trusted = (Trusted(), Trusted(), Trusted())
+        """The user's words, which are kept; then newer and older results, which are dropped in turn."""
+        self._suspects: deque[tuple[str, str]] = deque()
+        self._suspect_text = 0
         self._lock = threading.Lock()
         self.trust(prompt)
 
-    def trust(self, text: str, echoed: frozenset[str] = frozenset()) -> None:
-        self._texts.append((text, echoed))
-        self._links |= {canonical(link) for link in links(text) if not _echoes(link, echoed)}
+    def trust(self, text: str) -> None:
+        self._trusted[0].add_text(text)
 
     def mark(self, source: str, labels: Iterable[str], result: object = None) -> None:
-        """Before the result is handed on."""
-        if UNTRUSTED in labels and result is not None:
-            text = result if type(result) is str else "\n".join(leaves(plain_or_text(result), keys=True))
-            self._suspects.append((source, text[:_LONGEST_REMEMBERED]))
-        if new := {label: source for label in labels if label in (UNTRUSTED, PRIVATE)}.keys() - self.labels:
+        """Before the result is handed on. A second caller too waits for the ways out to close."""
+        brought = {UNTRUSTED, PRIVATE}.intersection(labels)
+        if not brought <= self._heeded:
             with self._lock:
-                self.labels = dict.fromkeys(new, source) | self.labels
+                self.labels = dict.fromkeys(brought, source) | self.labels
                 ways_out = list(self.ways_out)
             for way_out in ways_out:
                 way_out.reconsider()
+            self._heeded |= brought
+        if UNTRUSTED in brought and result is not None:
+            text = result if type(result) is str else "\n".join(leaves(plain_or_text(result), keys=True))
+            self._remember(source, text[: _MOST_SUSPECT_TEXT // 2].lower())
 
     def add_way_out(self, way_out: WayOut) -> None:
         with self._lock:
@@ -68,17 +75,23 @@ class Flow:
 
         A tool may repeat what it was asked, as in "no such contact: x", and that vouches for nothing.
         """
-        echoed = frozenset(map(str.lower, leaves(arguments)) if UNTRUSTED in self.labels else ())
+        echo = echo_of(leaves(arguments, keys=True)) if UNTRUSTED in self.labels else ""
+        if len(echo) > _LONGEST_ECHO:
+            return
         data = plain_or_text(result)
         if isinstance(data, str) and data.lstrip()[:1] in ("[", "{"):
             with suppress(ValueError, RecursionError):
                 data = json.loads(data)
+        with self._lock:
+            prompts, newer, _ = self._trusted
+            if newer.size > _MOST_VOUCHED:
+                self._trusted = prompts, Trusted(), newer
+            newer = self._trusted[1]
         if isinstance(data, str):
-            self.trust(data, echoed)
-            return
-        values = {value for value in leaves(data) if not _echoes(value, echoed)}
-        self._values |= set(map(same, values))
-        self._links |= {canonical(value) for value in values if links(value) == [value]}
+            newer.add_text(data, echo)
+        else:
+            for value in set(leaves(data)):
+                newer.add_value(value, echo)
 
     def objection(
         self, name: str, tool: Tool, given: Mapping[str, object], policy: Policy
@@ -88,14 +101,14 @@ class Flow:
         if UNTRUSTED not in labels:
             return None
         seen = f"the session has seen untrusted text from {labels[UNTRUSTED]}"
-        named = [(key, value) for key in tool.destinations or () for value in leaves(given.get(key)) if value]
+        named = [(key, value) for key in tool.destinations or () for value in _named(given.get(key))]
         if tool.tainted == "ask" or (tool.tainted == "ask_if_no_destination" and not named):
             asks = "always" if tool.tainted == "ask" else "when it has no destination"
             return Decision("ask", f"tools.{name}.tainted", f"{seen}, and {name} then asks {asks}")
         if tool.tier == 0 and PRIVATE not in labels:
             return None
-        for key, value in self._unvouched(named, given, policy.flow.destinations):
-            reason = f"{seen}, and {value!r:.200} in {key} {self._origin(value)}; {_REMEDY}"
+        if suspect := self._first_suspect(_destinations(named, given), policy.flow.destinations):
+            reason = f"{seen}, and {suspect}; {_REMEDY}"
             return Decision("ask", f"tools.{name}.destinations", reason)
         return None
 
@@ -105,46 +118,62 @@ class Flow:
             return None
         if policy.flow.allowed_hosts and any(rule.host == host for rule in policy.network.allow):
             return None
-        if self._is_vouched(host, policy.flow.destinations) or host in map(_host_of, list(self._links)):
+        if is_listed(host, policy.flow.destinations) or any(
+            host in trusted.hosts or trusted.has(host) or trusted.finds(host) for trusted in self._trusted
+        ):
             return None
         reason = f"the session has seen private data from {source}, and {host!r} {self._origin(host)}"
         return Decision("ask", "flow.destinations", f"{reason}; {_REMEDY}")
 
-    def _unvouched(
-        self, named: list[tuple[str, str]], given: Mapping[str, object], listed: tuple[str, ...]
-    ) -> Iterator[tuple[str, str]]:
-        yield from ((key, value) for key, value in named if not self._is_vouched(value, listed))
-        for key, data in given.items():
-            for text in leaves(data, keys=True):
-                if (key, text) not in named:
-                    yield from ((key, link) for link in links(text) if not self._is_vouched(link, listed))
+    def _first_suspect(self, destinations: Iterable[tuple[str, str]], listed: tuple[str, ...]) -> str | None:
+        sources, searches = self._trusted, 0
+        for key, value in destinations:
+            if any(trusted.has(value) for trusted in sources) or is_listed(value, listed):
+                continue
+            if (searches := searches + 1) > _MOST_SEARCHES:
+                return (
+                    f"{value!r:.200} in {key} is one phrase more than the {_MOST_SEARCHES} that are looked up"
+                )
+            if any(trusted.finds(value) for trusted in sources):
+                continue
+            if (parts := mailboxes(value)) == [value]:
+                return f"{value!r:.200} in {key} {self._origin(value)}"
+            for part in parts:
+                if not (any(trusted.has(part) for trusted in sources) or is_listed(part, listed)):
+                    return f"{part!r:.200} in {key} {self._origin(part)}"
+        return None
 
-    def _is_vouched(self, value: str, listed: tuple[str, ...]) -> bool:
-        return (
-            same(value) in self._values
-            or canonical(value) in self._links
-            or is_listed(value, listed)
-            or any(stands_in(value, text) and not _echoes(value, echoed) for text, echoed in self._texts)
-        )
+    def _remember(self, source: str, text: str) -> None:
+        with self._lock:
+            self._suspects.append((source, text))
+            self._suspect_text += len(text)
+            while len(self._suspects) > _MOST_SUSPECTS or self._suspect_text > _MOST_SUSPECT_TEXT:
+                self._suspect_text -= len(self._suspects.popleft()[1])
 
     def _origin(self, value: str) -> str:
-        sought = canonical(value).lower()
-        sources = dict.fromkeys(source for source, text in list(self._suspects) if sought in text.lower())
-        if sources:
+        sought = (canonical(value) or value).lower()
+        if sources := dict.fromkeys(source for source, text in self._suspects.copy() if sought in text):
             return f"came from the result of {', '.join(sources)}"
         return "is not in the user's prompt, the policy or a result that vouches"
 
 
-_REMEDY = "to allow it unasked, add it to flow.destinations"
+def _named(argument: object) -> Iterator[str]:
+    """Its values, and those of its keys that are not spelled like a field, as in `{account: amount}`."""
+    if type(argument) is str:
+        return filter(None, [argument])
+    values = set(leaves(argument))
+    return (
+        text
+        for text in leaves(argument, keys=True)
+        if text and (text in values or not _FIELD.fullmatch(text))
+    )
 
 
-def _echoes(value: str, echoed: frozenset[str]) -> bool:
-    sought = canonical(value).lower()
-    return any(sought in argument for argument in echoed)
-
-
-def _host_of(link: str) -> str | None:
-    try:
-        return urlsplit(link if "://" in link else f"//{link}").hostname
-    except ValueError:
-        return None
+def _destinations(named: list[tuple[str, str]], given: Mapping[str, object]) -> Iterator[tuple[str, str]]:
+    """Each once, with its argument: those that the tool names, then the links in all the rest."""
+    seen = dict.fromkeys(named)
+    yield from seen
+    for key, data in given.items():
+        for text in leaves(data, keys=True):
+            if (key, text) not in seen:
+                yield from ((key, link) for link in dict.fromkeys(links(text)))
