@@ -19,6 +19,9 @@ if TYPE_CHECKING:
         SandboxError,
         Unsupported,
     )
+    from fumehood.gate.approvers.queue import QueueApprover
+    from fumehood.gate.approvers.terminal import TerminalApprover
+    from fumehood.gate.approvers.webhook import WebhookApprover
     from fumehood.gate.asking import Approval, Request
     from fumehood.gate.gate import Gate
     from fumehood.gate.grants import Grant
@@ -53,6 +56,7 @@ __all__ = [
     "Policy",
     "PolicyError",
     "Process",
+    "QueueApprover",
     "Request",
     "Result",
     "Review",
@@ -60,9 +64,11 @@ __all__ = [
     "SandboxError",
     "Session",
     "SnapshotReport",
+    "TerminalApprover",
     "ToolInfo",
     "Unsupported",
     "Usage",
+    "WebhookApprover",
 ]
 
 _HOMES = {
@@ -70,6 +76,9 @@ _HOMES = {
     "decision": "Decision",
     "errors": "AuditError Denied FileError FumehoodError FumehoodWarning "
     "PolicyError SandboxError Unsupported",
+    "gate.approvers.queue": "QueueApprover",
+    "gate.approvers.terminal": "TerminalApprover",
+    "gate.approvers.webhook": "WebhookApprover",
     "gate.asking": "Approval Request",
     "gate.gate": "Gate",
     "gate.grants": "Grant",

@@ -19,6 +19,7 @@ def test_the_public_names():
     assert set(fumehood.__all__) == {
         *("Sandbox", "Process", "Files", "AsyncSandbox", "AsyncProcess", "AsyncFiles", "Native", "Policy"),
         *("Gate", "Session", "Approval", "Request", "Grant", "ToolInfo"),
+        *("TerminalApprover", "QueueApprover", "WebhookApprover"),
         *("Review", "Change", "Applied", "SnapshotReport"),
         *("Result", "CellError", "Chunk", "Decision", "FileInfo", "Output", "Usage", "FumehoodWarning"),
         *("FumehoodError", "AuditError", "Denied", "FileError", "PolicyError", "SandboxError", "Unsupported"),
@@ -44,7 +45,7 @@ def test_the_signatures(function, expected):
 
 def test_a_results_fields():
     fields = "ok exit_code stdout stderr stdout_bytes stderr_bytes value error outputs truncated state_lost"
-    assert {*fields.split(), "denials", "hints", "usage", "limit"} == {
+    assert {*fields.split(), "denials", "hints", "labels", "usage", "limit"} == {
         name for name in dir(Result) if name[0] != "_"
     }
 

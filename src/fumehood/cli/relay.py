@@ -25,16 +25,16 @@ from fumehood.policy import environment
 from fumehood.sandbox.blocking import Process, Sandbox
 from fumehood.sandbox.results import Result
 
-_ENDING = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
-_CAUGHT = (*_ENDING, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH, signal.SIGTSTP, signal.SIGCONT)
+ENDING = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
+_CAUGHT = (*ENDING, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH, signal.SIGTSTP, signal.SIGCONT)
 _OUTPUTS = {"stdout": (1, wire.STDOUT), "stderr": (2, wire.STDERR)}
 _TERMINAL_VARIABLES = ("TERM", "COLORTERM")
 _LAST_WORDS = 1.0
 """How many seconds a reader has to take the output of a command that a signal has ended."""
 
 
-class Abandoned(Exception):
-    """A signal asked us to end, and all that was left to do was to wait for our reader."""
+class Abandoned(BaseException):
+    """A signal asked us to end, and all that was left to do was to wait for our reader, or for an answer."""
 
     def __init__(self, status: int) -> None:
         self.status = status
@@ -97,12 +97,16 @@ class Relay:
 
     def _read_input(self) -> bytes:
         """What is typed while we are in the background is for someone else. No signal says when that ends."""
-        while select.select([0], [], []) and not _in_foreground():
-            while not _in_foreground():
-                time.sleep(0.1)
-            self._keyboard.take()
-        with self._reading:
-            return b"" if self._ended or self._process.exit_code is not None else os.read(0, wire.CHUNK)
+        while True:
+            while select.select([0], [], []) and not _in_foreground():
+                while not _in_foreground():
+                    time.sleep(0.1)
+                self._keyboard.take()
+            with self._reading:
+                if self._ended or self._process.exit_code is not None:
+                    return b""
+                if select.select([0], [], [], 0)[0]:  # Else it was the answer to a question.
+                    return os.read(0, wire.CHUNK)
 
     def _stop_reading(self) -> None:
         """A read under way is over at once, unless another program took the input that it was woken for."""
@@ -115,7 +119,7 @@ class Relay:
             fd, lane = _OUTPUTS[chunk.source]
             try:
                 self._writing = True
-                _write_all(fd, chunk.data)
+                self._write(fd, chunk.data)
             except OSError as error:
                 if error.errno == EPIPE:
                     self._process._hang_up(lane)  # So that the command meets the broken pipe itself.
@@ -125,6 +129,9 @@ class Relay:
             finally:
                 self._writing = False
 
+    def _write(self, fd: int, data: bytes) -> None:
+        write_all(fd, data)
+
     def _pass_signals(self, signals: int) -> None:
         while True:
             number = os.read(signals, 1)[0]
@@ -132,7 +139,7 @@ class Relay:
                 self._pass_signal(number)
 
     def _pass_signal(self, number: int) -> None:
-        if number in _ENDING:
+        if number in ENDING:
             self._last_signal, self._came_too_late = number, self._process.exit_code is not None
             signal.setitimer(signal.ITIMER_REAL, _LAST_WORDS, _LAST_WORDS)
         if number == signal.SIGTSTP:
@@ -164,10 +171,17 @@ class _Keyboard:
     def __init__(self, wanted: bool) -> None:
         self._usual = termios.tcgetattr(0) if wanted else None
         self._lock = threading.Lock()
+        self._is_lent = False
+
+    def lend(self, is_lent: bool) -> None:
+        """Meanwhile its modes are the borrower's to set."""
+        with self._lock:
+            self._is_lent = is_lent
+        self.take()
 
     def take(self) -> None:
         with self._lock, suppress(termios.error):
-            if self._usual and _in_foreground():
+            if self._usual and not self._is_lent and _in_foreground():
                 tty.setraw(0, termios.TCSANOW)
 
     def give_back(self, *, for_good: bool = False) -> None:
@@ -190,7 +204,7 @@ def _catch_signals() -> int:
     return reader
 
 
-def _write_all(fd: int, data: bytes) -> None:
+def write_all(fd: int, data: bytes) -> None:
     rest = memoryview(data)
     while rest:
         try:

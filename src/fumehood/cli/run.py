@@ -9,17 +9,18 @@ import msgspec
 
 from fumehood.backends.choice import Auto
 from fumehood.backends.interface import Backend
-from fumehood.cli import FAILED, say
+from fumehood.cli import DENIED, FAILED, say
 from fumehood.cli.relay import Abandoned, Relay
-from fumehood.errors import PolicyError, SandboxError
+from fumehood.errors import Denied, PolicyError, SandboxError
 from fumehood.hostpaths import within
 from fumehood.policy import Policy, format_duration, format_size, resolve, with_flags
 from fumehood.policy.paths import absolute
 from fumehood.sandbox.blocking import Sandbox
-from fumehood.sandbox.results import Result
+from fumehood.sandbox.results import Result, Usage
 
 if TYPE_CHECKING:
     from fumehood.backends.native.template import Template
+    from fumehood.cli.questions import Asker
 
 TIMED_OUT = 124
 _KEYS = {"time": ("time", "lifetime"), "cpu": ("cpu_time",), "disk": ("disk", "file_size")}
@@ -77,6 +78,7 @@ def add_sandbox_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("--timeout", metavar="T", help="stop it after this long, as in 30s or 5min")
     add("--backend", metavar="B", default="auto", help="where to run it (default: auto)")
+    add("--ask", action="store_true", help="hold a connection to any other host, and ask whether to allow it")
     add("--review", action="store_true", help="hold its changes to this folder, to apply all, some or none")
 
 
@@ -89,6 +91,7 @@ def named_policy(options: argparse.Namespace) -> Policy:
         timeout=options.timeout,
         allow=options.allow,
         publish=options.publish,
+        ask=options.ask,
     )
 
 
@@ -100,13 +103,22 @@ def main(argv: list[str], head_start: "Template | None" = None) -> int:
     workspace = current_folder()
     policy = mind_the_home_folder(named_policy(options), workspace)
     backend = _backend(options.backend, head_start)
-    with Sandbox(policy, workspace=workspace, backend=backend, review=options.review) as box:
-        try:
-            result = Relay(box, command, passing_output=not options.json).run()
-        except Abandoned as abandoned:
-            return abandoned.status
-        except ValueError as error:
-            raise SandboxError(str(error)) from None
+    asker = _asker(policy)
+    named, session, relay = (None, asker.session, asker.relay) if asker else (policy, None, Relay)
+    try:
+        with Sandbox(
+            named, workspace=workspace, backend=backend, review=options.review, session=session
+        ) as box:
+            try:
+                result = relay(box, command, passing_output=not options.json).run()
+            except ValueError as error:
+                raise SandboxError(str(error)) from None
+    except Abandoned as abandoned:
+        return abandoned.status
+    except Denied as denied:
+        if options.json:
+            _print_json(_as_json(Result(exit_code=DENIED, denials=[denied.decision], usage=Usage(0, 0))))
+        raise
     if not options.json:
         _comment(result, policy, command)
     report = _as_json(result) if options.json else {}
@@ -115,10 +127,24 @@ def main(argv: list[str], head_start: "Template | None" = None) -> int:
 
         report["review"] = after_run(box.review(), as_json=options.json)
     if options.json:
-        import json
+        _print_json(report)
+    if result.limit == "time":
+        return TIMED_OUT
+    return DENIED if result.exit_code and asker and asker.lacked_a_terminal else result.exit_code
 
-        print(json.dumps(report))
-    return TIMED_OUT if result.limit == "time" else result.exit_code
+
+def _asker(policy: Policy) -> "Asker | None":
+    if not (policy.commands.ask or policy.commands.destructive == "ask" or policy.network.ask_unlisted):
+        return None
+    from fumehood.cli.questions import Asker
+
+    return Asker(policy)
+
+
+def _print_json(report: dict[str, object]) -> None:
+    import json
+
+    print(json.dumps(report), flush=True)
 
 
 def _comment(result: Result, policy: Policy, command: list[str]) -> None:

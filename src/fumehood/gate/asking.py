@@ -76,8 +76,8 @@ class Question(NamedTuple):
     recorded_as: str | None = None
 
 
-class _Silence(Exception):
-    """Why there is no answer."""
+class Silence(Exception):
+    """Why there is no answer. Our own approvers raise it too."""
 
 
 def consult(session: "Session", trail: "Trail", question: Question) -> Steps[Decision]:
@@ -104,7 +104,7 @@ def consult(session: "Session", trail: "Trail", question: Question) -> Steps[Dec
     try:
         by = _judged((yield Wait(pending.wait, pending.awaited)), request)
         return Decision("allow", rule, f"request {request.id} was approved{by}")
-    except _Silence as silence:
+    except Silence as silence:
         return Decision.deny(rule, f"{reason}. {silence}")
     except Exception as error:
         return Decision.deny(rule, f"{reason}. The approver failed: {type(error).__name__}: {error}")
@@ -116,11 +116,11 @@ def _judged(answer: object, request: Request) -> str:
     granted, name = answer if isinstance(answer, Approval) else (answer, None)
     by = f" by {name}" if name else ""
     if granted is False:
-        raise _Silence(f"It was refused{by}")
+        raise Silence(f"It was refused{by}")
     if granted is not True:
-        raise _Silence(f"The approver answered {granted!r:.80}, which is neither True nor False")
+        raise Silence(f"The approver answered {granted!r:.80}, which is neither True nor False")
     if request.second_person and not is_someone_else(name, request.user):
-        raise _Silence(f"approvals.second_person needs a named approver other than {request.user}")
+        raise Silence(f"approvals.second_person needs a named approver other than {request.user}")
     return by
 
 
@@ -170,7 +170,7 @@ class _Pending:
         finally:
             task.cancel()
         if task.cancelled():
-            raise _Silence("The approver was cancelled")
+            raise Silence("The approver was cancelled")
         return self._in_time(task.result())
 
     def _in_time(self, answer: object) -> object:
@@ -179,11 +179,11 @@ class _Pending:
 
     def _patience(self) -> float:
         if stop := self._session._stopping():
-            raise _Silence(f"While it waited, {stop.reason}")
+            raise Silence(f"While it waited, {stop.reason}")
         if self._moot():
-            raise _Silence("The sandbox ended while it waited")
+            raise Silence("The sandbox ended while it waited")
         if (left := self._deadline - time.monotonic()) <= 0:
-            raise _Silence(
+            raise Silence(
                 f"Nobody answered within approvals.timeout, which is {format_duration(self._timeout)}"
             )
         return min(left, _GLANCE)
