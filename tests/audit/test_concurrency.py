@@ -5,6 +5,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from parts import eventually
 
 from fumehood.audit import Log, open_log
 from fumehood.errors import AuditError
@@ -24,6 +25,7 @@ for n in range(500):
         writer.stdout.readline()
     for writer in writers:
         writer.stdin.close()
+    eventually(files)
     while any(writer.poll() is None for writer in writers):
         assert problems() == []
     assert [writer.returncode for writer in writers] == [0] * 6

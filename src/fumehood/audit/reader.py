@@ -6,9 +6,10 @@ already complete, and moving on loses nothing.
 """
 
 import json
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -17,6 +18,18 @@ from fumehood.audit import chain, segments
 Record = dict[str, Any]
 
 _MAX_OPEN_DECISIONS = 100_000
+
+
+class Place(NamedTuple):
+    """Where a cursor stopped. The end of the line before it tells this log from one that took its place."""
+
+    segment: str = ""
+    offset: int = 0
+    ending: bytes = b""
+
+    @classmethod
+    def after(cls, path: str, offset: int, line: bytes) -> "Place":
+        return cls(os.path.basename(path), offset, line[-48:])
 
 
 class Cursor:
@@ -29,6 +42,15 @@ class Cursor:
 
     def _enter(self, path: str) -> None:
         self._path, self._offset, self._number, self._line = path, 0, 0, b""
+
+    @property
+    def place(self) -> Place:
+        return Place.after(self._path, self._offset, self._line)
+
+    @place.setter
+    def place(self, place: Place) -> None:
+        self._enter(place.segment and f"{self._folder}/{place.segment}")
+        self._offset, self._line = place.offset, place.ending
 
     def read(self) -> Iterator[Record]:
         """The records that were not yet handed out."""
@@ -75,7 +97,7 @@ def decode(line: bytes) -> Record | None:
 
 @dataclass
 class Selection:
-    """Which records to show. An outcome has no user or effect of its own, and goes by its decision's."""
+    """Which records to show. An outcome goes by its decision's user, tool and effect."""
 
     sandbox: str | None = None  # A prefix.
     user: str | None = None
@@ -83,17 +105,24 @@ class Selection:
     effect: str | None = None
     since: str | None = None  # Times are in the log's own format, which sorts as text.
     until: str | None = None
+    session: str | None = None  # A prefix.
+    task: str | None = None
+    tool: str | None = None
+    event: str | None = None
     _open: dict[int, None] = field(default_factory=dict, init=False)
 
     @property
     def needs_history(self) -> bool:
-        return self.user is not None or self.effect is not None
+        return (self.user, self.effect, self.tool) != (None, None, None)
 
     def admits(self, record: Record) -> bool:
         """Call this on every record, in order."""
         return (
             (not self.needs_history or self._by_decision(record))
             and (self.sandbox is None or str(record.get("sandbox", "")).startswith(self.sandbox))
+            and (self.session is None or str(record.get("session", "")).startswith(self.session))
+            and self.task in (None, record.get("task"))
+            and self.event in (None, record.get("event"))
             and (self.action is None or f"{record.get('action')}.".startswith(f"{self.action}."))
             and (self.since is None or record["time"] >= self.since)
             and (self.until is None or record["time"] <= self.until)
@@ -105,6 +134,9 @@ class Selection:
             self._open.pop(decision, None)
             return found
         if self.user not in (None, record.get("user")) or self.effect not in (None, record.get("effect")):
+            return False
+        what = record.get("what")
+        if self.tool not in (None, what.get("tool") if isinstance(what, dict) else None):
             return False
         if len(self._open) >= 2 * _MAX_OPEN_DECISIONS:  # Denials and crashes leave decisions with no outcome.
             self._open = dict.fromkeys(list(self._open)[_MAX_OPEN_DECISIONS:])

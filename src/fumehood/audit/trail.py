@@ -16,9 +16,16 @@ class Trail:
     def __init__(self, policy: Policy, user: str | None = None, **subject: str | None) -> None:
         """The subject is any of `sandbox`, `session` and `task`."""
         self._digest, self._user = policy.digest, user or account()
-        self._subject = {name: value for name, value in subject.items() if value}
+        self._subject: dict[str, object] = {name: value for name, value in subject.items() if value}
         self._log, self._pid = open_log(), os.getpid()
         self.scrub: Callable[[Any], Any] | None = None
+        if (audit := policy.audit).syslog or audit.webhook or audit.otlp:
+            from fumehood.audit.sinks import waking
+
+            sinks = waking.enrol(self._log.state, audit)
+            self._subject["sinks"] = [sink.id for sink in sinks]
+            for sink in sinks:
+                waking.watch(sink)
 
     def decision(self, action: str, what: Mapping[str, object], decision: Decision) -> int:
         """Returns the number that its outcome refers to, or raises `AuditError`."""

@@ -28,6 +28,17 @@ SEGMENT_BYTES = 16 * 1024 * 1024
 
 _End = tuple[int, int, bytes]  # The file's size, and the last seq and MAC: one value, to change at once.
 
+# These can concern a sink whatever the policy in hand, if there is one.
+_SHARED_ACTIONS = (
+    "stop",
+    "resume",
+    "grant.issue",
+    "grant.revoke",
+    "grant.expire",
+    "files.quarantine",
+    "files.changed",
+)
+
 _ELSEWHERE = "set FUMEHOOD_HOME to a writable folder of your own"
 _REMEDIES: dict[int | None, str] = {
     errno.ENOSPC: f"Free some space on that disk, or {_ELSEWHERE}.",
@@ -41,7 +52,7 @@ class Log:
     """The writer of the log in one state folder. It touches no file before the first `append`."""
 
     def __init__(self, state: str | os.PathLike[str], segment_bytes: int = SEGMENT_BYTES) -> None:
-        self._state = os.path.abspath(state)
+        self.state = os.path.abspath(state)
         self._segment_bytes = segment_bytes
         self._reset()
         _logs.add(self)
@@ -51,8 +62,23 @@ class Log:
         self._busy = False
         self._segment: _Segment | None = None
 
-    def append(self, record: dict[str, object]) -> int:
-        """Write one record and return its `seq`, or raise `AuditError`."""
+    def append(self, record: dict[str, object], wake: bool = True) -> int:
+        """Write one record and return its `seq`, or raise `AuditError`. Its sinks are then woken."""
+        seq = self._append(record)
+        if wake and ("sinks" in record or record.get("action") in _SHARED_ACTIONS):
+            self._wake(record)
+        if (segment := self._segment) and segment.recovered:
+            segment.recovered = False
+            self._wake({"event": "recovery"})
+        return seq
+
+    def _wake(self, record: dict[str, object]) -> None:
+        if "sinks" in record or os.path.isdir(f"{self.state}/sinks"):
+            from fumehood.audit.sinks.waking import notice
+
+            notice(self.state, record)
+
+    def _append(self, record: dict[str, object]) -> int:
         try:
             fields = chain.encode_fields(record)
         except (TypeError, ValueError, RecursionError) as error:
@@ -63,7 +89,7 @@ class Log:
             try:
                 self._busy = True
                 while True:
-                    self._segment = self._segment or _Segment(self._state)
+                    self._segment = self._segment or _Segment(self.state)
                     if seq := self._segment.append(fields, self._segment_bytes):
                         return seq
                     self._segment = None
@@ -73,7 +99,7 @@ class Log:
             except OSError as error:
                 self._segment = None
                 remedy = _REMEDIES.get(error.errno, f"Check its owner and permissions, or {_ELSEWHERE}.")
-                raise AuditError(f"cannot write the audit log in {self._state}: {error}. {remedy}") from error
+                raise AuditError(f"cannot write the audit log in {self.state}: {error}. {remedy}") from error
             finally:
                 self._busy = False
 
@@ -98,6 +124,7 @@ class _Segment:
             keyfile.create_key(state)
         self._key = keyfile.read_key(state)
         self._end: _End = (-1, 0, b"")
+        self.recovered = False
 
     def append(self, fields: bytes, limit: int) -> int | None:
         """The record's `seq`, or None if this file is no longer the newest and nothing was written."""
@@ -135,6 +162,7 @@ class _Segment:
         _write_all(self._descriptor, tail.ending)
         end = (size + len(tail.ending), seq, tail.last.mac)
         self._end = self._write(end, chain.recovery_fields(tail.torn)) if tail.torn else end
+        self.recovered |= bool(tail.torn)
         return True
 
     def _write(self, end: _End, fields: bytes) -> _End:

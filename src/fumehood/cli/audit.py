@@ -1,6 +1,7 @@
 """`fumehood audit`: list, follow and verify the local log, and take checkpoints of it.
 
-It only reads: no subcommand creates the state folder, takes a lock or repairs anything.
+These only read: none creates the state folder, takes a lock or repairs anything. The subcommands about sinks
+are in `audit_sinks`.
 """
 
 import argparse
@@ -9,7 +10,7 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from datetime import UTC, datetime, timedelta
 
 from fumehood.audit.checkpoint import read_checkpoints, take_checkpoint
@@ -41,14 +42,20 @@ def main(argv: list[str]) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="fumehood audit", description="Read and check the audit log.")
-    commands = parser.add_subparsers(required=True, metavar="[list] | verify | checkpoint")
+    commands = parser.add_subparsers(
+        required=True, metavar="[list] | verify | checkpoint | sinks | flush | forget"
+    )
 
     add = commands.add_parser("list", help="show records, oldest first (the default; see `list --help`)")
     add.set_defaults(command=_list)
     add.add_argument("--sandbox", metavar="ID", help="a sandbox's id, or the start of one")
+    add.add_argument("--session", metavar="ID", help="a session's id, or the start of one")
+    add.add_argument("--task", help="the sessions that were given this task")
+    add.add_argument("--tool", metavar="NAME", help="decisions about this tool, and their outcomes")
     add.add_argument("--user", help="this user's decisions, and their outcomes")
     add.add_argument("--action", help="an action such as `run`, or a family such as `files`")
     add.add_argument("--effect", choices=("allow", "ask", "deny"), help="such decisions, and their outcomes")
+    add.add_argument("--event", choices=("decision", "outcome", "recovery", "gap"), help="only such records")
     add.add_argument("--since", type=_moment, metavar="TIME", help="an ISO time, or an age such as 10min")
     add.add_argument("--until", type=_moment, metavar="TIME", help="as for --since")
     add.add_argument("-n", "--last", type=_whole_number, metavar="N", help="only the last N that match")
@@ -68,7 +75,39 @@ def _parser() -> argparse.ArgumentParser:
     add = commands.add_parser("checkpoint", help="print a token to keep elsewhere, for verify --checkpoint")
     add.set_defaults(command=_checkpoint)
     add.add_argument("--json", action="store_true", help="print the token in a JSON object")
+
+    add = commands.add_parser("sinks", help="show each sink's backlog and last error")
+    add.set_defaults(command=_about_sinks, name="sinks")
+    add.add_argument("--json", action="store_true", help="print the report as JSON")
+
+    add = commands.add_parser("flush", help="send what waits for the sinks; exit with 1 if some still does")
+    add.set_defaults(command=_about_sinks, name="flush")
+    add.add_argument(
+        "--policy", metavar="F", help="first add this policy's sinks (default: $FUMEHOOD_POLICY)"
+    )
+    add.add_argument("--timeout", type=_seconds, default=30, metavar="T", help="give up then (default: 30s)")
+    add.add_argument("--json", action="store_true", help="print the report as JSON")
+
+    add = commands.add_parser("forget", help="send a sink nothing more, until a policy names it again")
+    add.set_defaults(command=_about_sinks, name="forget")
+    add.add_argument("sink", help="its id, as `sinks` shows it")
     return parser
+
+
+def _about_sinks(state: str, args: argparse.Namespace) -> int:
+    from fumehood.cli import audit_sinks
+
+    status: int = getattr(audit_sinks, args.name)(state, args)
+    return status
+
+
+def _seconds(text: str) -> float:
+    from fumehood.policy import parse_duration
+
+    try:
+        return parse_duration(text)
+    except PolicyError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a duration such as 30s") from None
 
 
 def _whole_number(text: str) -> int:
@@ -99,7 +138,9 @@ def _parse_moment(text: str) -> datetime:
 
 def _list(state: str, args: argparse.Namespace) -> int:
     folder = log_folder(state)
-    selection = Selection(args.sandbox, args.user, args.action, args.effect, args.since, args.until)
+    selection = Selection(
+        **{field.name: getattr(args, field.name) for field in fields(Selection) if field.init}
+    )
     start = "" if args.last is None else start_of_last(folder, selection, args.last)
     cursor = Cursor(folder, _warn_of_line, start)
     records: Iterable[Record] = filter(selection.admits, cursor.read())

@@ -6,6 +6,7 @@ is hidden. A line is escaped as a whole, last, so no field can bring a line brea
 
 import json
 import os
+import re
 import shlex
 from typing import TYPE_CHECKING
 
@@ -16,12 +17,17 @@ if TYPE_CHECKING:
     from fumehood.audit.verify import Finding
 
 _VALUE_CHARS = 200
-_JSON_ONLY = ("v", "prev", "mac", "pid", "policy")
+_JSON_ONLY = ("v", "prev", "mac", "pid", "policy", "sinks")
 
 
 def record_line(record: Record) -> str:
     rest = {name: value for name, value in record.items() if name not in _JSON_ONLY}
     seq, time = rest.pop("seq"), rest.pop("time")[:19]
+    if "sandbox" not in rest and "session" in rest:
+        rest["sandbox"] = rest.pop("session")
+    if "of" in rest:  # Its decision has shown them.
+        rest.pop("session", None)
+        rest.pop("task", None)
     sandbox, user, action = (_word(rest.pop(name, "-")) for name in ("sandbox", "user", "action"))
     event = rest.pop("event", "-")
     if event == "decision":
@@ -40,7 +46,9 @@ def _decision(rest: Record) -> tuple[str, list[str]]:
     words = []
     if isinstance(rest.get("what"), dict):
         what = dict(rest.pop("what"))
-        if subject := next((name for name in ("command", "code", "path") if name in what), None):
+        if "tool" in what:
+            words.append(_call(what.pop("tool"), what.pop("arguments", None)))
+        elif subject := next((name for name in ("command", "code", "path") if name in what), None):
             words.append(_subject(what.pop(subject)))
         words += _pairs(what)
     if effect != "allow":
@@ -55,6 +63,24 @@ def _outcome(rest: Record) -> tuple[str, list[str]]:
         seconds = rest.pop("seconds")
         words.append(f"{seconds * 1000:.1f}ms" if seconds < 1 else f"{seconds:.1f}s")
     return "ok" if rest.pop("ok", False) else "FAILED", words
+
+
+def _call(tool: object, arguments: object) -> str:
+    """Each value is cut by itself, so that a long one cannot push the next out of sight."""
+    if not isinstance(arguments, dict):
+        return _subject(tool)
+    listed = ", ".join(f"{_name(name)}={_argument(value)}" for name, value in arguments.items())
+    return "`" + f"{_name(tool)}({listed})".replace("`", r"\x60") + "`"
+
+
+def _name(name: object) -> str:
+    return _cut(name) if isinstance(name, str) and re.fullmatch(r"[\w.-]+", name) else _argument(name)
+
+
+def _argument(value: object) -> str:
+    if isinstance(value, dict) and "start" in value:  # The gate has kept only that, and a digest.
+        value = f"{str(value['start'])[: _VALUE_CHARS - 3]}..."
+    return json.dumps(_cut(value) if isinstance(value, str) else value, ensure_ascii=False)
 
 
 def _subject(value: object) -> str:
