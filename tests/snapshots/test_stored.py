@@ -48,7 +48,7 @@ def sealed(body):
         (lambda data: sealed(b"two\nlines"), FileError, "damaged"),
         (lambda data: b"", FileError, "Not a fumehood snapshot"),
         (lambda data: b"PK\3\4" + data, FileError, "Not a fumehood snapshot"),
-        (lambda data: data.replace(b"snapshot 1", b"snapshot 2"), Unsupported, "format 2.*upgrade"),
+        (lambda data: data.replace(b"snapshot 2", b"snapshot 3"), Unsupported, "format 3.*upgrade"),
         (lambda data: sealed(b"nonsense" * 200_000), SandboxError, "the restore failed"),
     ],
 )

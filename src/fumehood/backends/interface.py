@@ -8,7 +8,11 @@ from fumehood.promises import Keeping
 
 
 class Instance(Protocol):
-    """One started sandbox. Its methods may be called from any thread."""
+    """One started sandbox. Its methods may be called from any thread.
+
+    One on this host may also have a `handle`: a pidfd that stays open until `close`, and the signal that ends
+    it all. `fumehood stop` then ends it even while its owner is suspended.
+    """
 
     @property
     def stream(self) -> socket:

@@ -85,7 +85,9 @@ def _base(policy: Policy, workspace: str, preload: tuple[str, ...], hostile: tup
         policy.files.exec_tmp,
         preload,
         toolchains=toolchains,
-        networked=bool(network.allow or network.registries or network.publish or policy.secrets),
+        networked=bool(
+            network.allow or network.registries or network.publish or network.ask_unlisted or policy.secrets
+        ),
     )
 
 

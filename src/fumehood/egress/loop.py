@@ -13,6 +13,10 @@ def background() -> asyncio.AbstractEventLoop:
         return _loop_of(os.getpid())  # A fork inherits the loop, and not its thread.
 
 
+def is_current() -> bool:
+    return asyncio._get_running_loop() is background()
+
+
 @cache
 def _loop_of(pid: int) -> asyncio.AbstractEventLoop:
     loop = asyncio.SelectorEventLoop()

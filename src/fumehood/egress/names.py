@@ -26,9 +26,7 @@ class Names:
     def answer(self, packet: bytes) -> bytes | None:
         if not (query := dns.parse(packet)):
             return None
-        # Rules are only ever added, so a name that has an address is still allowed.
-        asked = query.name.decode("latin-1")
-        if not (name := asked if asked in self._addresses else self._admit(query.name)):
+        if not (name := self._admit(query.name)):
             return query.answer(dns.NO_SUCH_NAME)
         if not query.wants_address:
             return query.answer()

@@ -29,10 +29,10 @@ class Refusals:
             self._recorded.add(key)
         self._record(action, what, decision)
 
-    def admit_name(self, asked: bytes) -> str | None:
+    def admit_name(self, asked: bytes, asking: bool = False) -> str | None:
         """A lookup that is allowed is not recorded: nothing leaves until a connection is made."""
         try:
-            decision = self._judge.name(name := normalise(asked))
+            decision = self._judge.name(name := normalise(asked), asking and not asked.endswith(b".arpa"))
         except ValueError:
             name = asked.decode("latin-1")
             decision = Decision.deny("network", f"{name!a} is not a host name, so it cannot be allowed")

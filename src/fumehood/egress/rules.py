@@ -6,6 +6,7 @@ rule that matches their target, since a tunnel does not show which rule they ser
 """
 
 import re
+import shlex
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
@@ -15,6 +16,7 @@ from typing import NamedTuple
 from fumehood.decision import Decision
 from fumehood.egress import paths
 from fumehood.egress.addresses import carried, off_limits
+from fumehood.egress.loans import Loans
 from fumehood.policy import Network, Rule, refusals
 from fumehood.policy.hosts import block, covers, normalise
 from fumehood.policy.overlap import no_wider
@@ -53,6 +55,7 @@ class _Bearing(NamedTuple):
     allow: tuple[Rule, ...] = ()
     deny: tuple[Rule, ...] = ()
     budgets: tuple[_Budget, ...] = ()
+    is_unlisted: bool = False
 
 
 class Judge:
@@ -60,7 +63,9 @@ class Judge:
 
     def __init__(self, network: Network, clock: Callable[[], float] = time.monotonic) -> None:
         self._network, self._clock = network, clock
-        self._allow: tuple[Rule, ...] = ()
+        self._own: tuple[Rule, ...] = ()
+        self._loans = Loans({}, {}, {})
+        self._leaning: set[tuple[Target, str]] = set()
         self._vouched: set[Target] = set()
         self._known: dict[Target, _Bearing] = {}
         self._sent: dict[Rule, deque[float]] = defaultdict(deque)
@@ -70,11 +75,33 @@ class Judge:
 
     def extend(self, rules: Iterable[Rule]) -> None:
         """Add allow rules. One that is there already keeps what it has spent."""
-        self._allow = tuple(dict.fromkeys((*self._allow, *rules)))
+        self._own = tuple(dict.fromkeys((*self._own, *rules)))
+        self._added = self._loans.added(self._own)
+        self._allow = (*(rule for rule in self._own if rule not in self._loans.granted), *self._added)
+        self._lifted = self._loans.lifted(self._network.deny)
+        self._deny = tuple(rule for rule in self._network.deny if rule not in self._lifted)
         for rule in self._allow:
             if rule.bytes and rule not in self._budgets:
                 self._budgets[rule] = _Budget(rule.bytes, refusals.spent(rule))
         self._known = {}
+
+    def lend(self, loans: Loans) -> Callable[[Target], bool]:
+        """Replace the earlier loans. Returns a test of whether a connection may have relied on those."""
+        earlier, leaning = {*self._added, *self._lifted}, self._leaning
+        self._loans, self._leaning = loans, set()
+        self.extend(())
+        gone = earlier - {*self._added, *self._lifted}
+        astray = {target for target, at in leaning if self.address(target, at).effect != "allow"}
+        return lambda target: (
+            target in astray or (self.needs_requests(target) and any(matches(r, target) for r in gone))
+        )
+
+    def names(self, host: str) -> bool:
+        """Whether the policy, a registry or a grant names exactly this host."""
+        return any(rule.host == host for rule in (*self._own, *self._loans.granted))
+
+    def is_unlisted(self, target: Target) -> bool:
+        return self._bearing(target).is_unlisted
 
     @property
     def allowed(self) -> tuple[Rule, ...]:
@@ -88,12 +115,12 @@ class Judge:
     def pinned(self, host: str) -> str | None:
         return self._network.hosts.get(host)
 
-    def name(self, host: str) -> Decision:
-        """May the name be reached on any port?"""
+    def name(self, host: str, asking: bool = False) -> Decision:
+        """May the name be reached on any port? With `asking`, one that is merely unlisted may."""
         if not _is_normal(host):
             return refusals.malformed("host", host)
         allow = [rule for rule in self._allow if covers(rule.host, host)]
-        deny = [rule for rule in self._network.deny if covers(rule.host, host)]
+        deny = [rule for rule in self._deny if covers(rule.host, host)]
         # If any port is open, so is the first of a granted span, or the one after a denied span.
         ports = [low for rule in allow for low, _ in rule.ports]
         ports += [high + 1 for rule in deny for _, high in rule.ports]
@@ -102,7 +129,13 @@ class Judge:
         if verdicts:
             return next((verdict for verdict in verdicts if verdict.effect == "allow"), verdicts[0])
         barred = next((rule for rule in deny if rule.has_port(443) and not _is_selective(rule)), None)
-        return refusals.denied(host, barred) if barred else refusals.unlisted_name(host)
+        if barred:
+            return refusals.denied(host, barred)
+        return (
+            Decision.allow("network.ask_unlisted")
+            if asking
+            else _grantable(refusals.unlisted_name(host), host)
+        )
 
     def connection(self, target: Target) -> Decision:
         bearing = self._bearing(target)
@@ -119,7 +152,10 @@ class Judge:
             return refusals.malformed("address", address)
         if not block(place.host):
             return refusals.malformed("address", address)
-        return self._bar(target, place, bearing) or bearing.verdict
+        refusal = self._bar(target, place, bearing)
+        if not refusal and (self._loans.granted or self._lifted):
+            self._leaning.add((target, address))
+        return refusal or bearing.verdict
 
     def needs_requests(self, target: Target) -> bool:
         """Must each request be seen, or will a tunnel do?"""
@@ -145,7 +181,7 @@ class Judge:
             return refusals.denied(refusals.request(str(target), method, path), barred), path
         if not (admitting := [rule for rule in allow if _admits(rule, method, read)]):
             return refusals.unlisted_request(str(target), method, path), path
-        return self._take_turn(admitting), path
+        return self._take_turn(admitting, target), path
 
     def spend(self, target: Target, count: int) -> Decision | None:
         """Count bytes, in either direction. A denial means that these went past a budget."""
@@ -170,17 +206,25 @@ class Judge:
         if barred := next((rule for rule in deny if not _is_selective(rule)), None):
             return _Bearing(refusals.denied(str(target), barred))
         if not (allow := tuple(rule for rule in self._allow if matches(rule, target))):
-            return _Bearing(refusals.unlisted(str(target)))
+            return _Bearing(_grantable(refusals.unlisted(str(target)), str(target)), is_unlisted=True)
         if block(target.host) and (kind := off_limits(target.host)):
             allow = tuple(rule for rule in allow if rule.host != "*")
             if not allow:
                 return _Bearing(refusals.not_public(str(target), kind))
         budgets = (*self._whole, *(self._budgets[rule] for rule in allow if rule.bytes))
-        return _Bearing(_granted(min(allow, key=_is_selective)), allow, deny, budgets)
+        return _Bearing(self._allowance(min(allow, key=_is_selective), target), allow, deny, budgets)
+
+    def _allowance(self, rule: Rule, target: Target) -> Decision:
+        """It says so if a grant or a person had a part in it."""
+        why = [
+            self._added.get(rule),
+            *(why for lifted, why in self._lifted.items() if matches(lifted, target)),
+        ]
+        return Decision("allow", f"network.allow: {rule}", "; ".join(filter(None, why)))
 
     def _denying(self, target: Target) -> list[Rule]:
         forms = [target, *(Target(inner, target.port) for inner in carried(target.host))]
-        return [rule for rule in self._network.deny if any(matches(rule, form) for form in forms)]
+        return [rule for rule in self._deny if any(matches(rule, form) for form in forms)]
 
     def _bar(self, target: Target, place: Target, bearing: _Bearing) -> Decision | None:
         """Requests are judged by name, so another name must be no way around a rule about an address."""
@@ -195,24 +239,25 @@ class Judge:
             return None
         return refusals.resolves_inward(target.host, place.host, str(place), kind)
 
-    def _take_turn(self, admitting: list[Rule]) -> Decision:
+    def _take_turn(self, admitting: list[Rule], target: Target) -> Decision:
         """Spend one request, from a rule without a rate if there is one. The window slides."""
         now, waits = self._clock(), {}
         for rule in sorted(admitting, key=lambda rule: bool(rule.rate)):
             if not rule.rate:
-                return _granted(rule)
+                return self._allowance(rule, target)
             sent = self._sent[rule]
             while sent and sent[0] + rule.rate.seconds <= now:
                 sent.popleft()
             if len(sent) < rule.rate.count:
                 sent.append(now)
-                return _granted(rule)
+                return self._allowance(rule, target)
             waits[rule] = ceil(sent[0] + rule.rate.seconds - now)
         return refusals.too_fast(*min(waits.items(), key=lambda wait: wait[1]))
 
 
-def _granted(rule: Rule) -> Decision:
-    return Decision.allow(f"network.allow: {rule}")
+def _grantable(refusal: Decision, entry: str) -> Decision:
+    command = f"fumehood grant network.allow {shlex.quote(entry)} --for 10min --reason WHY"
+    return refusal._replace(reason=f"{refusal.reason}; for a while, `{command}`")
 
 
 def _is_normal(host: str) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 import os
 import resource
 import socket
+import struct
 import time
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
@@ -12,6 +13,7 @@ from typing import Any, Protocol
 
 from fumehood.decision import Decision
 from fumehood.egress import loop, ports
+from fumehood.egress.admission import Admission, Overseers, Relied
 from fumehood.egress.names import Names
 from fumehood.egress.proxy import Proxy
 from fumehood.egress.refusals import Record, Refusals
@@ -47,7 +49,12 @@ class Doorway(Protocol):
 
 class Egress:
     def __init__(
-        self, policy: Policy, record: Record, writable: tuple[str, ...] = (), workspace: str | None = None
+        self,
+        policy: Policy,
+        record: Record,
+        overseers: Overseers,
+        writable: tuple[str, ...],
+        workspace: str | None,
     ) -> None:
         """This blocks, to read the secrets."""
         self._network = network = policy.network
@@ -68,7 +75,11 @@ class Egress:
         self._proxy = Proxy(
             network, judge, self.secrets, self._authority, self._registries, self.refusals.record
         )
-        self._names = Names(self.refusals.admit_name)
+        self.admission = Admission(policy, judge, overseers, self._cut)
+        self._names = Names(lambda name: self.refusals.admit_name(name, self.admission.asks_unlisted))
+        self._carried: dict[asyncio.Task[Any], tuple[Target, socket.socket]] = {}
+        self._cut_off: set[asyncio.Task[Any]] = set()
+        self._pid = os.getpid()
         self._tasks: set[asyncio.Task[None]] = set()
         self._most = min(MOST_CONNECTIONS, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // _DESCRIPTORS_EACH)
         self._turns, self._counted = float(BURST), time.monotonic()
@@ -105,6 +116,40 @@ class Egress:
         """Returns once every connection has ended."""
         asyncio.run_coroutine_threadsafe(self._close(), loop.background()).result()
 
+    def reconsider(self) -> None:
+        """From any thread. Returns once no connection that is no longer allowed can carry another byte."""
+        if os.getpid() != self._pid or not self._doorway:
+            return
+        if not loop.is_current():
+            asyncio.run_coroutine_threadsafe(self._reconsider(), loop.background()).result()
+            return
+        self.admission.catch_up()
+        for task in self._cut_off:  # We cannot wait here for them to end.
+            with suppress(OSError):
+                self._carried[task][1].shutdown(socket.SHUT_RDWR)
+
+    async def _reconsider(self) -> None:
+        self.admission.catch_up()
+        if self._cut_off:
+            await asyncio.wait(self._cut_off)
+
+    def _cut(self, relied: Relied) -> None:
+        for task, (target, _) in self._carried.items():
+            verdict = self.admission.verdict(target)
+            if task not in self._cut_off and (verdict.effect != "allow" or relied(target)):
+                self._cut_off.add(task)
+                task.cancel()
+                why = "the grant that it relied on is over" if verdict.effect == "allow" else verdict.reason
+                closed = Decision.deny(verdict.rule, f"the connection to {target} was closed: {why}")
+                self._note("network.close", target, closed)
+
+    def _note(self, action: str, target: Target, decision: Decision) -> bool:
+        """Whether it is allowed, and the audit log has it."""
+        with suppress(AuditError):
+            self.refusals.record(action, {"host": target.host, "port": target.port}, decision)
+            return decision.effect == "allow"
+        return False
+
     async def _open(self, doorway: Doorway) -> None:
         running = asyncio.get_running_loop()
         running.add_reader(doorway.resolver, self._look_up, doorway.resolver)
@@ -124,39 +169,63 @@ class Egress:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self.admission.close()
 
     def _look_up(self, resolver: socket.socket) -> None:
         with suppress(OSError, AuditError):
             packet, asker = resolver.recvfrom(dns.LARGEST_QUERY)
+            self.admission.catch_up()
             if answer := self._names.answer(packet):
                 resolver.sendto(answer, asker)
 
     def _admit(self, address: str, port: int) -> Callable[[socket.socket], None] | None:
         name = self._names.name_at(address)
-        decision = self._judge.connection(target := Target(name or address, port))
+        self.admission.catch_up()
+        decision = self.admission.verdict(target := Target(name or address, port))
         if decision.effect == "allow" and not name:
             decision = _stricter(decision, self._judge.address(target, address))
         if not self._is_on_record("network.connect", {"host": target.host, "port": port}, decision):
             return None
-        return partial(self._begin, lambda client: self._proxy.serve(client, target))
+        if decision.effect == "allow":
+            self.admission.taint(f"a connection to {target.host}")
+        return partial(self._begin, lambda client: self._carry(client, target, decision))
+
+    async def _carry(self, client: socket.socket, target: Target, admitted: Decision) -> None:
+        """It is judged again, since much can change before a connection begins. A question holds it here."""
+        note, task = partial(self._note, "network.connect", target), asyncio.current_task()
+        assert task
+        try:
+            decision = await self.admission.settle(target, note)
+            if (decision == admitted or note(decision)) and decision.effect == "allow":
+                self.admission.taint(f"a connection to {target.host}")
+                self._carried[task] = target, client
+                await self._proxy.serve(client, target)
+        finally:
+            self._carried.pop(task, None)
+            self._cut_off.discard(task)
+            with suppress(OSError), client:  # A reset, unless the proxy has closed it.
+                client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
     def _visit(self, listener: socket.socket, port: int, doorway: Doorway) -> None:
         with suppress(OSError):
             visitor = listener.accept()[0]
             visitor.setblocking(False)
             if self._is_on_record("network.accept", {"port": port}, Decision.allow("network.publish")):
+                self.admission.taint(f"a visitor to port {port}")
                 self._begin(lambda client: ports.lead_in(client, port, doorway.sockets_inside), visitor)
             else:
                 visitor.close()
 
     def _is_on_record(self, action: str, what: dict[str, object], decision: Decision) -> bool:
-        """Whether it is allowed, there is room for it, and the audit log has it."""
-        if len(self._tasks) >= self._most:
+        """Whether it may begin and there is room for it. All but a question is put on record."""
+        if decision.effect != "deny" and len(self._tasks) >= self._most:
             crowded = f"{self._most} connections are open, which is the most: close some, or raise ulimit -n"
-            decision = _stricter(decision, Decision.deny("network", crowded))
-        elif decision.effect == "allow" and not self._has_a_turn():
+            decision = Decision.deny("network", crowded)
+        elif decision.effect != "deny" and not self._has_a_turn():
             hurried = f"it has made over {BURST} connections, and may now make {EACH_SECOND} a second"
             decision = Decision.deny("network", hurried)
+        if decision.effect == "ask":
+            return True
         try:
             self.refusals.record(action, what, decision)
         except AuditError:

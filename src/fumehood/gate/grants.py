@@ -3,6 +3,7 @@
 import os
 import re
 import time
+import tomllib
 
 from msgspec.structs import replace
 
@@ -10,13 +11,14 @@ from fumehood.audit.trail import Trail, account
 from fumehood.decision import Decision
 from fumehood.errors import PolicyError
 from fumehood.gate.orders import Lift, Orders, open_board
-from fumehood.policy import commands, conditions, network, tools
+from fumehood.policy import Rule, commands, conditions, hosts, network, tools
 from fumehood.policy.mistakes import Mistake, shown
 
 _OF_A_TOOL = "tier|when|rate|budget|destinations|tainted|paths|urls|sql"
 _KINDS = (
     'a rule as a refusal names it: "network.allow: HOST", "network.deny: HOST", "commands.allow: WORDS", '
-    '"commands.ask: WORDS", "commands.deny: WORDS", "commands.destructive: NAME", users.rate, users.budget, '
+    '"commands.ask: WORDS", "commands.deny: WORDS", "commands.destructive: NAME", '
+    '"flow.destinations: HOST", users.rate, users.budget, '
     f"or tools.NAME.{{{_OF_A_TOOL.replace('|', ',')}}}"
 )
 
@@ -106,16 +108,48 @@ def revoke(trail: Trail, id: str) -> list[Lift]:
     return ended
 
 
+def retire(trail: Trail) -> None:
+    """Drop the grants that are over. Whoever drops one records its end, so that is recorded once."""
+    over: list[Lift] = []
+
+    def without(orders: Orders) -> Orders:
+        over.extend(lift for lift in orders.grants if lift.expires <= time.time())
+        return replace(orders, grants=tuple(lift for lift in orders.grants if lift not in over))
+
+    if any(lift.expires <= time.time() for lift in open_board().current().grants):
+        open_board().change(without)
+    for lift in over:
+        what = {"grant": lift.id, "lifts": lift.rule, "until": moment(lift.expires)}
+        trail.decision("grant.expire", what, Decision.allow("grant"))
+
+
+def moment(seconds: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+
+
+def network_rule(key: str, entry: str) -> Rule:
+    """An entry of `network.allow` or `network.deny`, spelled as a decision spells it."""
+    try:
+        value = tomllib.loads(f"rule = {entry}")["rule"] if entry.startswith("{") else entry
+    except tomllib.TOMLDecodeError:
+        raise Mistake(f"{shown(entry)} is not a table; put the whole rule in single quotes") from None
+    return (network.allow_rule if key == "network.allow" else network.deny_rule)(value)
+
+
 def _stored(trail: Trail, lift: Lift) -> Grant:
+    """It is recorded outside the board's lock, so that a log that is stuck holds up no stop."""
+
     def with_it(orders: Orders) -> Orders:
         if lift.ancestors and not any(g.id == lift.ancestors[-1] and g.is_live for g in orders.grants):
             raise PolicyError(f"grant {lift.ancestors[-1]} has expired or was revoked")
-        until = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(lift.expires))
-        scope = {"when": lift.when, "for_user": lift.user, "for_session": lift.session, "of": lift.ancestors}
-        what = {"grant": lift.id, "lifts": lift.rule, "until": until} | {k: v for k, v in scope.items() if v}
-        trail.decision("grant.issue", what, Decision("allow", "grant", lift.reason))
         return replace(orders, grants=(*orders.grants, lift))
 
+    retire(trail)
+    with_it(open_board().current())
+    scope = {"when": lift.when, "for_user": lift.user, "for_session": lift.session, "of": lift.ancestors}
+    what: dict[str, object] = {"grant": lift.id, "lifts": lift.rule, "until": moment(lift.expires)}
+    what |= {name: value for name, value in scope.items() if value}
+    trail.decision("grant.issue", what, Decision("allow", "grant", lift.reason))
     open_board().change(with_it)
     return Grant(lift, trail)
 
@@ -124,7 +158,11 @@ def _normal(rule: str) -> str:
     key, _, entry = map(str.strip, str(rule).partition(":"))
     try:
         if key in ("network.allow", "network.deny") and entry:
-            return f"{key}: {(network.allow_rule if key == 'network.allow' else network.deny_rule)(entry)}"
+            return f"{key}: {network_rule(key, entry)}"
+        if key == "flow.destinations" and entry:
+            return f"{key}: {_host(entry)}"
+        if key in ("network.allow", "network.deny", "flow.destinations"):
+            raise Mistake(f'name the host too, as in "{key}: example.org"')
         if key in ("commands.allow", "commands.ask", "commands.deny") and entry:
             return f"{key}: {commands.rule(entry)}"
         if key == "commands.destructive" and entry:
@@ -136,11 +174,18 @@ def _normal(rule: str) -> str:
         raise mistake.at("grant") from None
 
 
+def _host(entry: str) -> str:
+    try:
+        return hosts.normalise(entry)
+    except ValueError:
+        raise Mistake(f"{shown(entry)} is not a host; name one, with no port or wildcard") from None
+
+
 def _conditions(rule: str, when: str | None) -> tuple[str, ...]:
     if when is None:
         return ()
     try:
-        if rule.startswith("network."):
+        if rule.startswith(("network.", "flow.")):
             raise Mistake("a grant of a host takes no condition; name the host and the port exactly")
         variables = ("argv",) if rule.startswith("commands.") else ("args", "session")
         return (conditions.reader(*variables)(when),)

@@ -7,6 +7,7 @@ process from the moment that it is written. A file that cannot be read counts as
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -16,6 +17,7 @@ from fumehood.decision import Decision
 from fumehood.errors import AuditError
 from fumehood.state import make_private, state_path
 
+BELL = ".bell"
 _CLOCK_SLACK = 60
 
 
@@ -46,6 +48,10 @@ class Stop(Order, frozen=True, kw_only=True):
         scope = (("user", self.user), ("session", self.session))
         return "".join(f" --{name} {shlex.quote(value)}" for name, value in scope if value)
 
+    def refusal(self, remedy: str) -> Decision:
+        why = f" ({self.reason})" * bool(self.reason)
+        return Decision.deny("stop", f"{self.by} ordered an emergency stop{why}; {remedy}")
+
 
 class Lift(Order, frozen=True, kw_only=True):
     """A grant as it is stored. A narrowed one repeats all the bounds of its `ancestors`."""
@@ -67,14 +73,21 @@ class Orders(msgspec.Struct, frozen=True):
     v: Literal[1] = 1
     stops: tuple[Stop, ...] = ()
     grants: tuple[Lift, ...] = ()
+    past: tuple[Stop, ...] = ()
+    """The latest stops that were lifted."""
 
     def stopping(self, caller: Caller) -> Decision | None:
         for stop in self.stops:
             if stop.covers(caller):
-                why = f" ({stop.reason})" * bool(stop.reason)
-                remedy = f"`fumehood resume{stop.flags}` lifts it"
-                return Decision.deny("stop", f"{stop.by} ordered an emergency stop{why}; {remedy}")
+                return stop.refusal(f"`fumehood resume{stop.flags}` lifts it")
         return None
+
+    def stopped_since(self, earlier: "Orders", caller: Caller) -> Decision | None:
+        """A stop ends what was under way, however soon it is lifted."""
+        for stop in self.past if self.past != earlier.past else ():
+            if stop.covers(caller) and stop not in earlier.past:
+                return self.stopping(caller) or stop.refusal("it has been lifted, so start again")
+        return self.stopping(caller)
 
     def lifts(self, caller: Caller) -> list[Lift]:
         return [
@@ -98,18 +111,20 @@ class Board:
     def __init__(self, state: str) -> None:
         self._state, self._path = state, os.path.join(state, "orders.json")
         self._read = _Read(_NONE)
+        self.owners = os.path.join(state, "live")
+        """Where each process that has sandboxes keeps its notes of them, and its bell."""
 
     def current(self) -> Orders:
         try:
             return self._current()
         except (FileNotFoundError, NotADirectoryError):
             return _NONE
-        except (OSError, msgspec.MsgspecError) as error:
+        except (OSError, ValueError, msgspec.MsgspecError) as error:
             reason = f"{self._path} cannot be read: {error}"
             return Orders(stops=(Stop(reason=reason, by="fumehood", issued=0),))
 
     def change(self, edit: Callable[[Orders], Orders]) -> None:
-        """Returns once it is on the disk. Grants that are over are dropped."""
+        """Returns once it is on the disk. Each process that has lasting sandboxes is woken."""
         import fcntl
 
         try:
@@ -118,18 +133,28 @@ class Board:
             try:
                 fcntl.flock(folder, fcntl.LOCK_EX)
                 orders = edit(self.current())
-                live = tuple(lift for lift in orders.grants if lift.expires > time.time())
                 with open(draft := self._path + ".new", "wb") as file:
-                    file.write(msgspec.json.encode(msgspec.structs.replace(orders, grants=live)))
+                    file.write(msgspec.json.encode(orders))
                     file.flush()
                     os.fsync(file.fileno())
                 os.replace(draft, self._path)
+                self._ring()
                 os.fsync(folder)
             finally:
                 fcntl.flock(folder, fcntl.LOCK_UN)  # A fork made meanwhile would keep it held.
                 os.close(folder)
         except OSError as error:
             raise AuditError(f"cannot write {self._path}: {error.strerror or error}") from None
+
+    def _ring(self) -> None:
+        for name in os.listdir(self.owners) if os.path.isdir(self.owners) else ():
+            if name.endswith(BELL):
+                with suppress(OSError):  # Nobody listens, or it has been rung already.
+                    bell = os.open(f"{self.owners}/{name}", os.O_WRONLY | os.O_NONBLOCK)
+                    try:
+                        os.write(bell, b"!")
+                    finally:
+                        os.close(bell)
 
     def _current(self) -> Orders:
         if _identity(os.stat(self._path)) != (read := self._read).identity:

@@ -33,6 +33,7 @@ class AsyncSandbox:
         session: "Session | None" = None,
     ) -> None:
         self._core = Core(policy, workspace, backend, preload, review, session)
+        self._core.is_awaited = True
         self._driver = AsyncioDriver(self._core)
         self.files = AsyncFiles(self._core, self._driver)
 

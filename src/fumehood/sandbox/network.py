@@ -1,29 +1,95 @@
 """Join a sandbox to its egress. This is loaded only when the sandbox has a network, or has asked for one."""
 
+import contextvars
 import os
 import warnings
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from fumehood import clock
 from fumehood.audit.trail import Trail
 from fumehood.backends.plan import HOME, Plan
+from fumehood.decision import Decision
 from fumehood.egress.refusals import Refusals
-from fumehood.egress.rules import Judge
+from fumehood.egress.rules import Judge, Target
 from fumehood.errors import FumehoodWarning
 from fumehood.policy import Policy
 from fumehood.state import state_path
 
 if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+    from concurrent.futures import Future
+
     from fumehood.egress.service import Egress
+    from fumehood.sandbox.life import Life
     from fumehood.scan.redactor import Redactor
 
 
-def prepare(policy: Policy, plan: Plan, trail: Trail) -> tuple["Egress", Plan]:
+class Asker:
+    """Asks about a connection where the caller's latest action ran: in its context, and on its loop if any.
+
+    It holds no sandbox, so one that is forgotten is still collected.
+    """
+
+    def __init__(self, life: "Life") -> None:
+        self._session, self._policy, self._trail = life.session, life.policy, life.trail
+        self._is_awaited = life.is_awaited
+        self._loop: AbstractEventLoop | None = None
+        self._context = contextvars.Context()
+        approvals = life.policy.approvals
+        self.can_ask = bool(
+            life.session._gate._approver if life.session else approvals.queue or approvals.webhook
+        )
+
+    def follow(self) -> None:
+        self._context = contextvars.copy_context()
+        if self._is_awaited:
+            from asyncio import get_running_loop
+
+            self._loop = get_running_loop()
+
+    def __call__(self, target: Target, objection: Decision, moot: Callable[[], bool]) -> "Future[Decision]":
+        from asyncio import run_coroutine_threadsafe
+        from concurrent.futures import Future
+
+        from fumehood.gate.steps import Steps, adrive, drive
+
+        def steps() -> Steps[Decision]:
+            from fumehood.sandbox.questions import about_connection
+
+            what: dict[str, object] = {"host": target.host, "port": target.port}
+            return (
+                yield from about_connection(self._session, self._policy, self._trail, what, objection, moot)
+            )
+
+        def answer() -> None:
+            try:
+                answered.set_result(drive(steps()))
+            except Exception as error:
+                answered.set_exception(error)
+
+        context = self._context.copy()
+        if self._loop and self._loop.is_running():
+            return context.run(run_coroutine_threadsafe, adrive(steps()), self._loop)
+        answered: Future[Decision] = Future()
+        answered.set_running_or_notify_cancel()
+        clock.detach(lambda: context.run(answer))
+        return answered
+
+
+def prepare(life: "Life", asker: Asker) -> tuple["Egress", Plan]:
+    from fumehood.egress.admission import Overseers
     from fumehood.egress.service import Egress
 
+    policy, plan, trail = life.policy, life.plan, life.trail
+    flow = life.session._flow if life.session else None
+    overseers = Overseers(life.board, life.caller, flow, asker if asker.can_ask else None)
     changeable = tuple(path for path, writable in plan.grants if writable)
-    egress = Egress(policy, trail.decision, changeable, plan.workspace if plan.is_shared else None)
+    egress = Egress(policy, trail.decision, overseers, changeable, plan.workspace if plan.is_shared else None)
+    if flow:
+        flow.add_way_out(egress)
     files, environment = egress.furnish(HOME, dict(plan.environment))
     plan = plan._replace(environment=tuple(environment.items()), home=plan.home + files)
     if sources := egress.secrets.files:

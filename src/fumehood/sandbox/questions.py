@@ -1,10 +1,15 @@
 """Ask a person about a sandbox's action. This is loaded only when there is a question."""
 
+from collections.abc import Callable
+
+from fumehood.audit.trail import Trail
 from fumehood.decision import Decision
 from fumehood.gate.actions import Action
 from fumehood.gate.asking import Question, consult
 from fumehood.gate.gate import Gate
+from fumehood.gate.session import Session
 from fumehood.gate.steps import Steps
+from fumehood.policy import Policy
 from fumehood.sandbox.core import Core
 
 
@@ -16,3 +21,15 @@ def ask(core: Core, action: Action, objection: Decision) -> Steps[Decision]:
         shown["code"] = action.command  # The record holds only its start.
     question = Question(action.name, action.what, shown, objection, moot=lambda: core.link.failure)
     return consult(session, core.trail, question)
+
+
+def about_connection(
+    session: Session | None,
+    policy: Policy,
+    trail: Trail,
+    what: dict[str, object],
+    objection: Decision,
+    moot: Callable[[], bool],
+) -> Steps[Decision]:
+    question = Question("network.connect", what, what, objection, moot=moot)
+    return consult(session or Gate(policy).session(), trail, question)

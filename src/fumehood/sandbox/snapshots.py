@@ -99,14 +99,16 @@ def _save(core: Core, path: str) -> Steps[SnapshotReport]:
     with ExitStack() as stack:
         draft = snapshotfile.Draft(stack.enter_context(hostfiles.replacing(path, 0o600)))
         report = yield from _exchange(core, "snapshot", (), store)
-        yield Blocking(draft.finish)
+        yield Blocking(lambda: draft.finish(core.labels))
         yield Blocking(stack.pop_all().close)
     return report
 
 
 def _restore(core: Core, path: str) -> Steps[SnapshotReport]:
     with hostfiles.open_to_read(path) as file:
-        body = yield Blocking(lambda: snapshotfile.checked_body(file, path))
+        body, labels = yield Blocking(lambda: snapshotfile.checked_body(file, path))
+        if labels:
+            yield Blocking(lambda: core.mark(f"the snapshot {path}", labels))
         return (yield from _exchange(core, "restore", body, None))
 
 

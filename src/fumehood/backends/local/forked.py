@@ -57,6 +57,10 @@ class Forked:
             raise SetUpFailed(report)
         return report, handles
 
+    @property
+    def handle(self) -> tuple[int, int]:
+        return self._pidfd, int(self._ending)
+
     def refresh(self) -> None:
         return None
 
