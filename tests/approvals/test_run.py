@@ -64,6 +64,11 @@ def test_without_a_terminal_it_names_the_remedies():
     assert all(remedy in done.stderr for remedy in ("commands.ask", "fumehood grant", "approvals.queue"))
 
 
+def test_a_command_that_only_might_be_denied_is_a_question():
+    policy('[commands]\ndeny = ["git push"]\n')
+    assert "no terminal to ask on" in without_a_terminal(f"{RUN} -- bash -c 'git $(cat verb)'").stderr
+
+
 def test_without_a_terminal_the_queue_is_asked(start, waiting):
     policy(ASKS + "[approvals]\nqueue = true\n")
     first = start(*RUN.split(), "--", "echo", "hi", start_new_session=True)

@@ -14,7 +14,9 @@ pytestmark = pytest.mark.once
 AGENT = """
 import sys, threading
 from fumehood import *
+from fumehood.gate.approvers import prompt
 
+prompt._QUIET = 0.05
 session = Gate(Policy.from_dict({"tools": {"send": {"tier": 3}}}), TerminalApprover()).session()
 
 def send(to):

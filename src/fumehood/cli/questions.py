@@ -77,7 +77,8 @@ class Asker:
 class _AskingRelay(Relay):
     def __init__(self, box: Sandbox, command: list[str], *, passing_output: bool) -> None:
         super().__init__(box, command, passing_output=passing_output)
-        self._screen, self._shown = Screen(), set(filter(os.isatty, (1, 2)))
+        self._screen = Screen()
+        self._shown = set(filter(os.isatty, (1, 2))) if box.policy.network.ask_unlisted else set()
         self._drawing, self._flowing, self._started = threading.Lock(), threading.Event(), threading.Event()
         self._flowing.set()
 

@@ -134,7 +134,9 @@ def main(argv: list[str], head_start: "Template | None" = None) -> int:
 
 
 def _asker(policy: Policy) -> "Asker | None":
-    if not (policy.commands.ask or policy.commands.destructive == "ask" or policy.network.ask_unlisted):
+    """A denying rule asks too, about a command that only might match it."""
+    rules = policy.commands
+    if not (rules.ask or rules.deny or rules.destructive == "ask" or policy.network.ask_unlisted):
         return None
     from fumehood.cli.questions import Asker
 
