@@ -133,6 +133,7 @@ def test_refused_whatever_the_statements(judge, query, caplog):
         ("sqlite", "UPDATE orders SET n = 1 WHERE note LIKE 'a' ESCAPE '\\' RETURNING *", "update select"),
         ("sqlite", "EXPLAIN QUERY PLAN SELECT 1; DROP TABLE items", "explain select drop"),
         ("sqlite", "CREATE TEMP TABLE items (id INTEGER PRIMARY KEY, a VARCHAR(9))", "create"),
+        ("sqlite", "INSERT INTO orders AS o (id) VALUES (1)", "insert"),
         ("sqlite", "CREATE INDEX i ON items (id)", "create"),
         ("sqlite", "ALTER TABLE items DROP COLUMN n", "alter"),
         ("duckdb", "FROM orders", "select"),
@@ -182,11 +183,13 @@ def test_a_function_must_be_harmless_or_listed(judge, dialect, query, function):
         ("sqlite", "SELECT :a(') FROM secrets --')"),
         ("duckdb", "SELECT * FROM 'orders.csv'"),
         ("duckdb", "SELECT * FROM orders.csv"),
+        ("duckdb", "WITH RECURSIVE secrets AS (SELECT 1 UNION BY NAME FROM secrets) FROM secrets"),
+        ("sqlite", "UPDATE OR REPLACE orders SET id = 1"),
         ("duckdb", "SELECT (SHOW secrets)"),
     ],
 )
 def test_a_dialect_s_own_tricks_are_refused(judge, dialect, query):
-    assert judge(dialect)(query).rule == "tools.db.sql"
+    assert judge(dialect, ["select", "update"])(query).rule == "tools.db.sql"
 
 
 def test_wildcards_keep_to_their_schema_and_leave_out_the_catalogue(judge):
@@ -201,7 +204,7 @@ def test_an_empty_list_allows_nothing(judge):
 
 
 def test_text_that_makes_the_parser_backtrack_is_given_up_on(judge):
-    assert "cannot be parsed" in judge("postgres")("SELECT 1 FROM orders" + " JOIN orders" * 60).reason
+    assert "too intricate" in judge("postgres")("SELECT " + "struct(" * 20 + "1" + ")" * 20).reason
 
 
 def mutations(count):

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from functools import lru_cache
+from importlib.machinery import ExtensionFileLoader, PathFinder
 from importlib.util import find_spec
 
 from fumehood.policy import network, values
@@ -66,8 +67,13 @@ def sql(value: object) -> SqlScope:
         )
     if scope.dialect == "duckdb" and any(table.endswith("*") for table in scope.tables):
         raise Mistake("DuckDB takes an unknown table for a file, so name each table", ("tables",))
-    if not find_spec("sqlglot"):
+    if not (package := find_spec("sqlglot")):
         raise Mistake("an SQL scope needs the package sqlglot; run: pip install 'fumehood[sql]'")
+    parser = PathFinder.find_spec("sqlglot.parser", package.submodule_search_locations)
+    if parser and isinstance(parser.loader, ExtensionFileLoader):
+        raise Mistake(
+            "the compiled sqlglot cannot be made to give up on a query; run: pip uninstall sqlglotc"
+        )
     return scope
 
 

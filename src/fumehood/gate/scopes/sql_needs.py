@@ -8,6 +8,7 @@ import logging
 import re
 from collections.abc import Iterator
 from contextvars import ContextVar
+from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from sqlglot import Dialect, exp
 
 from fumehood.gate.scopes.sql_text import Statement, Token
 
-_MOST_NODES = 20_000  # Those that the parser tries and drops count too, so this bounds its time.
+_MOST_STEPS = 30_000
 _OPTION = r"(?:analy[sz]e|verbose|costs|buffers|timing|summary|format|json|text|true|false|on|off)\b"
 _EXPLAIN = re.compile(rf" *explain\b *(?:query +plan\b|\((?:{_OPTION}|[ ,])+\)|(?:{_OPTION}|[ =])*)", re.I)
 _KINDS: dict[type, str] = {
@@ -92,13 +93,30 @@ def _never(what: str) -> ValueError:
     return ValueError(f"no SQL scope can allow {what.upper():.40}")
 
 
+@cache
+def _bounded(parser: type) -> type:
+    """The parser backtracks, for ever on two dozen nested brackets. It catches its own limit's error."""
+
+    class Bounded(parser):  # type: ignore[misc]
+        steps = 0
+
+        def _advance(self, times: int = 1) -> None:
+            self.steps += 1
+            if self.steps > _MOST_STEPS:
+                raise OverflowError
+            super()._advance(times)
+
+    return Bounded
+
+
 def _parsed(text: str, dialect: str) -> Any:
     reader, quiet = Dialect.get_or_raise(dialect), _parsing.set(True)
     try:
-        (tree,) = reader.parser(max_nodes=_MOST_NODES).parse(reader.tokenize(text), text)
+        (tree,) = _bounded(reader.parser_class)(dialect=reader).parse(reader.tokenize(text), text)
     except Exception as error:  # Odd text makes the parser raise nearly anything.
         first: dict[str, str] = next(iter(getattr(error, "errors", ())), {})
-        cause = "it is too intricate" if isinstance(error, RecursionError) else first.get("description")
+        is_spent = isinstance(error, RecursionError | OverflowError)
+        cause = "it is too intricate" if is_spent else first.get("description")
         near = f", near {first['highlight']!r:.40}" if first.get("highlight") else ""
         raise ValueError(
             f"it cannot be parsed as {dialect}: {cause or 'it is malformed':.100}{near}"
@@ -136,7 +154,7 @@ def _kinds(node: Any) -> Iterator[str]:
         _refuse_other_objects(node)
     if isinstance(node, exp.Create) and said("replace"):
         yield "drop"
-    if isinstance(node, exp.Insert) and str(said("alternative")).lower() == "replace":
+    if str(said("alternative")).lower() == "replace":
         yield "delete"
     if isinstance(node, exp.OnConflict) and said("expressions"):
         yield "update"
@@ -171,11 +189,11 @@ def _queries_in_sight(table: Any, dialect: str) -> Iterator[str]:
     path = [table]
     while parent := (node := path[-1]).parent:
         is_written = type(parent) in _KINDS and not isinstance(parent, exp.Select | exp.Returning)
-        is_read = node.arg_key in ("from_", "using") or any(isinstance(n, exp.Select) for n in path)
-        if is_written and not is_read:
+        if is_written and node.arg_key not in ("from_", "using") and exp.Select not in map(type, path):
             return
         if isinstance(parent, exp.With) and isinstance(node, exp.CTE):
-            is_step = len(path) > 2 and isinstance(path[-2], exp.Union) and path[-3].arg_key == "expression"
+            is_union = isinstance(path[-2], exp.Union) and not path[-2].args.get("by_name")
+            is_step = is_union and path[-3].arg_key == "expression"
             seen = parent.expressions[: (node.index or 0) + bool(parent.recursive and is_step)]
         else:
             seen = [] if isinstance(node, exp.With) else getattr(parent.args.get("with_"), "expressions", [])
@@ -186,9 +204,9 @@ def _queries_in_sight(table: Any, dialect: str) -> Iterator[str]:
 def _calls(nodes: list[Any], tokens: list[Token]) -> Iterator[str]:
     """Each name before a bracket, unless the bracket lists the columns of a table or an alias."""
     owners: list[Any] = [node for node in nodes if isinstance(node, exp.TableAlias) and node.columns]
-    owners += [node.this for node in nodes if isinstance(node, exp.Schema) and node.this]
+    tables = (node.this for node in nodes if isinstance(node, exp.Schema) and node.this)
+    owners += [table.args.get("alias") or table for table in tables]
     owners += [node.args.get("table") for node in nodes if isinstance(node, exp.Index)]
-    owners += [node.args.get("alias") for node in nodes if isinstance(node, exp.Insert)]
     names = (getattr(owner, "this", None) for owner in owners)
     listing = {name.meta.get("start") for name in names if isinstance(name, exp.Identifier)}
     for index, (token, following) in enumerate(pairwise(tokens)):

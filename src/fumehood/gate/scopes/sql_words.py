@@ -4,9 +4,10 @@ That sqlglot knows a function does not make it harmless: it knows `read_csv`. Th
 arguments, and touch no table, file, setting, lock or sequence.
 """
 
-_SYNTAX = """all and any array as between by case check conflict cube distinct else escape except exists
-    filter from group having ilike in intersect is join key lateral like limit materialized not offset on or
-    over recursive returning rollup row select set sets some then union unique using values when where"""
+_SYNTAX = """all and any array as between by case check conflict cube default distinct else escape except
+    exists filter from group having ilike in index intersect is join key lateral like limit materialized not
+    offset on or over recursive returning rollup row select set sets some then union unique using values when
+    where"""
 _TYPES = "binary bit char character datetime dec decimal float int numeric timestamptz varchar varying"
 _AGGREGATES = """array_agg avg bit_and bit_or bool_and bool_or corr count count_if covar_pop covar_samp every
     group_concat max median min mode percentile_cont percentile_disc stddev stddev_pop stddev_samp string_agg
