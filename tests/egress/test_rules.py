@@ -96,7 +96,7 @@ def test_an_empty_allow_list_allows_nothing():
 
 @pytest.mark.parametrize("target", [A, Target("10.0.0.5", 22), Target("fd00::1", 80)])
 def test_the_flag_in_a_refusal_allows_it(target):
-    flag = judge("*:80").connection(target).reason.rpartition("--allow ")[2]
+    flag = judge("*:80").connection(target).reason.rpartition("--allow ")[2].partition(";")[0]
     assert flag == str(target)
     assert judge(flag).connection(target).effect == "allow"
 

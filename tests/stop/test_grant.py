@@ -5,7 +5,7 @@ import pytest
 from parts import eventually
 from stop.test_held import ASKING, INBOX, PINNED, reaches
 
-from fumehood import Policy, Sandbox
+from fumehood import Denied, Policy, Sandbox
 from fumehood.egress.loans import Loans
 from fumehood.egress.rules import Judge, Target
 from fumehood.gate import grants, orders
@@ -68,6 +68,16 @@ def test_a_sandbox_without_a_network_is_named_and_none_is_refused(cli, box):
     assert f"cannot get one; start again: {box.id}" in cli("grant", "network.allow: raw.test", *TERMS)
     with Sandbox(Policy.from_dict({"accept_unenforced": ["PRIV-3"]}), backend="landlock") as later:
         assert later.run("true").ok
+
+
+def test_a_command_is_granted_as_words(cli, sandbox):
+    box = sandbox(commands={"allow": ["true"], "deny": ["echo no"]})
+    cli("grant", "commands.allow", "echo", *TERMS)
+    assert box.run("echo yes").stdout == "yes\n"
+    with pytest.raises(Denied) as refused:
+        box.run("echo no")
+    cli("grant", refused.value.decision.rule, *TERMS)
+    assert box.run("echo no").stdout == "no\n"
 
 
 def test_a_bare_tool_means_its_tier(cli, make_gate):

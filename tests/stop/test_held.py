@@ -60,6 +60,15 @@ def test_a_denied_host_is_never_asked_about(make_gate, person, inside, server):
     assert result.denials[0].rule == f"network.deny: {server.address}"
 
 
+def test_a_name_is_looked_up_only_after_a_yes_and_may_not_lead_inward(make_gate, inside, server, monkeypatch):
+    events, found = [], [(socket.AF_INET, socket.SOCK_STREAM, 0, "", ("127.0.0.1", 0))]
+    monkeypatch.setattr(socket, "getaddrinfo", lambda host, *_, **__: events.append(host) or found)
+    box = inside(make_gate(lambda request: not events.append("asked"), network=ASKING).session())
+    result = box.run_code(f"echoes(dial({server.port}, 'inward.test'))")
+    assert (result.value, events, server.connections) == (False, ["asked", b"inward.test"], 0)
+    assert "not a public address" in result.denials[0].reason
+
+
 def test_a_private_address_is_never_asked_about(make_gate, person):
     """Judged only, so that nothing is aimed at the address."""
     policy = make_gate(network=ASKING).policy

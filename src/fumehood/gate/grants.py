@@ -165,6 +165,8 @@ def _normal(rule: str) -> str:
             raise Mistake(f'name the host too, as in "{key}: example.org"')
         if key in ("commands.allow", "commands.ask", "commands.deny") and entry:
             return f"{key}: {commands.rule(entry)}"
+        if key in ("commands.allow", "commands.ask", "commands.deny"):
+            raise Mistake(f'name the command too, as in "{key}: git push"')
         if key == "commands.destructive" and entry:
             return f"{key}: {entry}"
         if not entry and re.fullmatch(rf"users\.(rate|budget)|tools\.{tools.NAME}\.({_OF_A_TOOL})", key):

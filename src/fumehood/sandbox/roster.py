@@ -11,6 +11,7 @@ import os
 import threading
 import weakref
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -26,7 +27,7 @@ Note = tuple[str, str, tuple[str, ...], bool, tuple[int, int] | None]
 """A sandbox's id, user and sessions; whether it has a network; our pidfd for it, and the signal to send."""
 
 _SLOT = 128
-_YOUTH = 0.25
+_YOUTH, _ERRAND = 0.25, 0.5
 
 
 class Roster:
@@ -37,6 +38,7 @@ class Roster:
         self._free: defaultdict[int, list[int]] = defaultdict(list)
         self._end = 0
         self._is_watched = False
+        self._errand = threading.RLock()
         self.bell = -1
 
     def add(self, life: "Life") -> None:
@@ -67,6 +69,14 @@ class Roster:
                     os.pwrite(self._fd, b"\n".rjust(size), at)
                     if self.bell >= 0 and not self._live:
                         os.write(self.bell, b"!")
+        if self._errand.acquire(timeout=_ERRAND):
+            self._errand.release()
+
+    def while_open(self, errand: Callable[[], object]) -> None:
+        """Do it only if a sandbox is open, and have its close wait: the process may exit straight after."""
+        with self._errand:
+            if self._live:
+                errand()
 
     def watched(self) -> "list[weakref.ref[Life]]":
         """With none, the vigil must end, and the next sandbox starts another."""

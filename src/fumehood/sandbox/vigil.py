@@ -28,7 +28,7 @@ def keep(roster: Roster) -> None:
         ends = {lift.id: lift.expires - time.time() for lift in roster.board.current().grants}
         if over := {id for id, left in ends.items() if left <= 0} - retired:
             retired |= over
-            clock.detach(lambda: _retire(roster.board))  # The log may keep it waiting.
+            clock.detach(lambda: roster.while_open(lambda: _retire(roster.board)))  # The log may be slow.
         longest = _LONGEST_SLEEP if roster.bell >= 0 else _WITHOUT_A_BELL
         if ringing.poll(1000 * min([longest, *(left for left in ends.values() if left > 0)])):
             with suppress(BlockingIOError):
