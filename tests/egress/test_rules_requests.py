@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fumehood.egress import paths
 from fumehood.egress.rules import Judge, Target
 from fumehood.policy import Policy
+from fumehood.policy import request_paths as paths
 
 A = Target("a.test", 443)
 V1 = {"host": "a.test", "methods": ["GET"], "paths": ["/v1/*"]}

@@ -14,10 +14,10 @@ from math import ceil
 from typing import NamedTuple
 
 from fumehood.decision import Decision
-from fumehood.egress import paths
 from fumehood.egress.addresses import carried, off_limits
 from fumehood.egress.loans import Loans
 from fumehood.policy import Network, Rule, refusals
+from fumehood.policy import request_paths as paths
 from fumehood.policy.hosts import block, covers, normalise
 from fumehood.policy.overlap import no_wider
 

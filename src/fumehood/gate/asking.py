@@ -135,6 +135,7 @@ class _Pending:
         self, approver: Approver, request: Request, session: "Session", moot: Callable[[], object]
     ) -> None:
         self._session, self._moot = session, moot
+        self._orders = session._gate._board.current()
         self._timeout = session.policy.approvals.timeout
         self._deadline = time.monotonic() + self._timeout
         self._called: Future[object] = Future()
@@ -178,7 +179,7 @@ class _Pending:
         return answer
 
     def _patience(self) -> float:
-        if stop := self._session._stopping():
+        if stop := self._session._gate._board.current().stopped_since(self._orders, self._session._caller):
             raise Silence(f"While it waited, {stop.reason}")
         if self._moot():
             raise Silence("The sandbox ended while it waited")
