@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -43,7 +44,7 @@ WIDER = [
     ("files.deny", [".env"], []),
     ("files.deny", ["**/.env"], ["*/.env"]),
     ("files.deny", ["k*"], ["k?"]),
-    ("files.deny", ["../x"], ["**/x"]),
+    ("files.deny", ["../*/x"], ["**/x"]),
     ("files.workspace", "read", "write"),
     ("files.exec_tmp", False, True),
     ("files.toolchains", False, True),
@@ -116,6 +117,30 @@ def test_not_wider(changed, key, old, new):
     assert not changed(REACHED | {key: old}, REACHED | {key: new})[0]
 
 
+def test_a_writable_workspace_is_wider_than_a_grant_of_it(changed):
+    assert changed({"files.workspace": "read", "files.write": ["."]}, {})[0] == {"files.workspace"}
+
+
+def test_narrows_lists_only_what_could_be_done(workspace):
+    def narrows(old, new):
+        return [change.text for change in compare(policy(old), policy(new), str(workspace)).narrows]
+
+    denials = {"files.deny": ["~/.ssh", ".env", "/usr/bin/env"]}
+    assert narrows({}, denials) == ["see .env", "see /usr/bin/env"]
+    assert "see ~/.ssh" in narrows({"files.read": ["~"]}, denials)
+    assert narrows({}, {"limits.time": "3s"}) == ["spend over 3s for one command (it had no limit)"]
+
+
+def test_a_deep_denial_is_followed_only_within_the_grants(changed, workspace, monkeypatch):
+    listed, scandir = [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: listed.append(path) or scandir(path))
+    (workspace / "plain").touch()
+    (workspace / "a").mkdir()
+    (workspace / "a/.note").symlink_to("../plain")
+    assert changed({"files.deny": ["/**/a/.no*"]}, {"files.deny": ["/**/a"]})[0] == {"files.deny"}
+    assert "/" not in listed
+
+
 def test_a_requirement_that_is_no_longer_stated(changed):
     assert changed({"limits.memory": "8GB"}, {}) == ({"limits.memory"}, set())
     assert "files.protect" in changed({"extends": "untrusted"}, {})[0]
@@ -148,11 +173,18 @@ def test_the_exit_status_needs_no_back_end_and_no_state(program, workspace, monk
 
     def against(*argv):
         script = "from fumehood.cli import main; sys.exit(main(sys.argv[1:]))"
-        process = program(script, "explain", "--backend", "none", "--against", *argv, cwd=workspace)
+        process = program(script, "explain", "--against", *argv, cwd=workspace)
         return process.communicate()[0], process.returncode
 
     output, status = against("standard", "--write", "/no/such", "--timeout", "5s", "--json")
     assert status == 1
     assert json.loads(output)["widens"] == [{"key": "files.write", "text": "read and change /no/such"}]
     assert against("standard", "--policy", "untrusted")[1] == 0
-    assert against("missing.toml")[1] == against("")[1] == against("standard", "--nonsense")[1] == 125
+    assert against("missing.toml")[1] == against("")[1] == 125
+
+
+@pytest.mark.parametrize("flag", ["--backend=auto", "--review", "--private", "--nonsense"])
+def test_a_flag_that_would_have_no_effect_is_refused(printed, capsys, flag):
+    with pytest.raises(SystemExit, match="125"):
+        printed("standard", "--against", "standard", flag)
+    assert flag.partition("=")[0] in capsys.readouterr().err.splitlines()[-1]

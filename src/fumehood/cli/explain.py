@@ -18,6 +18,7 @@ from fumehood.proof.explain.widening import compare
 
 WIDER = 1
 _GRANTING = ("read", "write", "env", "allow", "publish", "timeout")
+_OF_A_START = ("backend", "review", "private")
 
 
 def _parser() -> run.Parser:
@@ -29,6 +30,7 @@ def _parser() -> run.Parser:
         allow_abbrev=False,
     )
     run.add_sandbox_flags(parser)
+    parser.set_defaults(backend=None)
     add = parser.add_argument
     add("--private", action="store_true", help="with a private workspace, as Sandbox() has, not this folder")
     add("--against", metavar="OLD", help="show what the policy widens and narrows, compared with this one")
@@ -43,6 +45,8 @@ def main(argv: list[str]) -> int:
     options = (parser := _parser()).parse_args(argv)
     if options.private and options.review:
         parser.error("--review needs a host folder as the workspace, and --private has none")
+    if options.against is not None and (given := [flag for flag in _OF_A_START if getattr(options, flag)]):
+        parser.error(f"--against compares the policies alone, so --{given[0]} would have no effect")
     policy = run.named_policy(options)
     if options.against is None:
         report = explain(_situation(policy, options))
@@ -59,7 +63,8 @@ def _situation(policy: Policy, options: argparse.Namespace) -> Situation:
         policy = run.mind_the_home_folder(policy, workspace) if workspace else policy
     except PolicyError as refusal:
         refusals.append(str(refusal))
-    situation = Situation(policy, workspace, choice.resolve(options.backend), options.review)
+    backend = choice.resolve("auto" if options.backend is None else options.backend)
+    situation = Situation(policy, workspace, backend, options.review)
     situation.refusals += refusals
     return situation
 

@@ -43,7 +43,7 @@ RULES: dict[str, Rule] = {
 
 def compare(old: Policy, new: Policy, workspace: str) -> Comparison:
     widens = _changes(Pair(old, new, workspace))
-    return Comparison(bool(widens), widens, _changes(Pair(new, old, workspace)))
+    return Comparison(bool(widens), widens, _changes(Pair(new, old, workspace, is_reversed=True)))
 
 
 def _changes(pair: Pair) -> list[Change]:
@@ -58,4 +58,5 @@ def _unrequired(pair: Pair) -> Iterator[Change]:
         stated = pair.old.stated.intersection(promise.asked_by)
         was_required = stated and promise.id not in pair.old.accept_unenforced
         if was_required and not promise.by_default and pair.new.stated.isdisjoint(promise.asked_by):
-            yield Change(min(stated), f"run where {promise.id} is not kept, as the key is not stated")
+            why = "now" if pair.is_reversed else "not"
+            yield Change(min(stated), f"run where {promise.id} is not kept, as the key is {why} stated")

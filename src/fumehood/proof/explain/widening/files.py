@@ -3,10 +3,14 @@
 import os
 from collections.abc import Iterator
 
+from fumehood.backends.local.system import System
+from fumehood.backends.repository import outside_folders
+from fumehood.backends.toolchains import find_toolchains
 from fumehood.hostpaths import holds
 from fumehood.policy import Files
 from fumehood.policy.paths import absolute, composed, denied_paths
 from fumehood.policy.protected import why_protected
+from fumehood.proof.denials import bears_on
 from fumehood.proof.explain.places import inside
 from fumehood.proof.explain.widening.forms import Pair
 from fumehood.proof.explain.widening.patterns import covered, is_relative
@@ -26,21 +30,28 @@ def write(pair: Pair) -> Iterator[str]:
 
 
 def workspace(pair: Pair) -> Iterator[str]:
-    if pair.new.files.workspace == "write" and _is_new(".", _writable(pair.old.files), pair):
-        yield "change the workspace"
+    """A grant of `.` is less than a writable workspace, which brings a git worktree's repository with it."""
+    if (pair.old.files.workspace, pair.new.files.workspace) == ("read", "write"):
+        is_new = _is_new(".", pair.old.files.write, pair)
+        yield "change the workspace" if is_new else "change a git repository that lies outside the workspace"
 
 
 def deny(pair: Pair) -> Iterator[str]:
     """An entry hides the targets of the links that it matches, which a wider entry may not."""
     new = pair.new.files
-    for entry in pair.old.files.deny:
-        if entry in new.deny:
-            continue
+    lost = [entry for entry in pair.old.files.deny if entry not in new.deny]
+    for entry in _in_sight(lost, pair) if lost and pair.is_reversed else lost:
         if not covered(entry, new.deny):
             yield f"see {entry}"
-        elif hidden := _hidden(Files(deny=(entry,)), pair.workspace):
-            still = _hidden(new, pair.workspace)
+        elif hidden := _hidden(entry, pair):
+            still = [path for other in new.deny for path in _hidden(other, pair)]
             yield from (f"see {path}, where {entry} leads" for path in hidden if not inside(path, still))
+
+
+def granted(pair: Pair) -> list[str]:
+    """The real paths of the workspace and of the new policy's grants."""
+    files = pair.new.files
+    return [os.path.realpath(absolute(entry, pair.workspace)) for entry in (".", *files.read, *files.write)]
 
 
 def cache(pair: Pair) -> Iterator[str]:
@@ -88,5 +99,19 @@ def _loses_protection(entry: str, pair: Pair) -> bool:
     return bool(why_protected(entry, link=True)) and stands_alone(new) and not stands_alone(old)
 
 
-def _hidden(files: Files, workspace: str) -> list[str]:
-    return [path for path in denied_paths(files, workspace, ["/"]) if not os.path.islink(path)]
+def _in_sight(denials: list[str], pair: Pair) -> list[str]:
+    """Those that could hide anything that the new policy shows."""
+    toolchains = find_toolchains((pair.workspace,))[0] if pair.new.files.toolchains else ()
+    system = (path for path, (kind, _) in System(toolchains).items.items() if kind == "system")
+    shown = [*granted(pair), *outside_folders(pair.workspace), *system]
+    return [entry for entry in denials if any(bears_on(entry, path, pair.workspace) for path in shown)]
+
+
+def _hidden(entry: str, pair: Pair) -> list[str]:
+    """A `**` that starts outside the grants could walk the whole disk, so it is followed only within them."""
+    top, deep, _ = entry.partition("**")
+    roots = granted(pair)
+    if not deep or inside(os.path.realpath(absolute(top, pair.workspace)), roots):
+        roots = ["/"]
+    found = denied_paths(Files(deny=(entry,)), pair.workspace, roots)
+    return [path for path in found if not os.path.islink(path)]

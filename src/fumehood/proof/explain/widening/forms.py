@@ -15,6 +15,8 @@ class Pair(NamedTuple):
     new: Policy
     workspace: str
     """Where to look for links. What is found there can only make a change wider."""
+    is_reversed: bool = False
+    """`new` is the earlier policy, and the words read on from "it can no longer"."""
 
 
 Rule = Callable[[Pair], Iterable[str]]
@@ -33,6 +35,7 @@ def amount(key: str, kind: Amount) -> Rule:
         old, new = map(attrgetter(key), (pair.old, pair.new))
         if old is not None and (new is None or new > old):
             bound = "with no limit" if new is None else f"up to {kind.spell(new)}"
-            yield f"spend over {kind.words(old)}, {bound}"
+            before = "it had no limit" if new is None else f"the limit was {kind.spell(new)}"
+            yield f"spend over {kind.words(old)}" + (f" ({before})" if pair.is_reversed else f", {bound}")
 
     return rule

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 from fumehood.egress.secrets import kept_out
 from fumehood.policy import Policy, Secret, format_duration
-from fumehood.policy.paths import absolute, denying
+from fumehood.policy.paths import denying
 from fumehood.policy.sections import passes
 from fumehood.proof.explain.places import inside
 from fumehood.proof.explain.rules import endpoint
+from fumehood.proof.explain.widening.files import granted
 from fumehood.proof.explain.widening.forms import Pair
 from fumehood.proof.explain.widening.requests import admits, pieces
 
@@ -33,10 +34,9 @@ def secrets(pair: Pair) -> Iterator[str]:
     for name, secret in pair.new.secrets.items():
         yield from _secret(name, pair.old.secrets.get(name), secret)
     files, still = pair.new.files, kept_out(pair.new.secrets)[0]
-    granted = [os.path.realpath(absolute(e, pair.workspace)) for e in (".", *files.read, *files.write)]
     for path in kept_out(pair.old.secrets)[0]:
         is_hidden = path in still or denying(files, path, pair.workspace)
-        if inside(os.path.realpath(path), granted) and not is_hidden:
+        if inside(os.path.realpath(path), granted(pair)) and not is_hidden:
             yield f"read {path}, which holds a secret"
 
 
