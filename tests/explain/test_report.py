@@ -6,6 +6,8 @@ import pytest
 from explain.reader import items, may
 from parts import need_program
 
+from fumehood.cli import relay
+
 
 def warned(report):
     return {warning["kind"]: warning["items"] for warning in report["warnings"]}
@@ -81,6 +83,26 @@ def test_a_missing_promise_is_shown_frankly(explain, workspace):
     assert may(report, "read", workspace / ".env") and not items(report, "reach", "rule")
 
 
+@pytest.mark.once
+def test_what_run_adds_is_shown(explain):
+    report = explain()
+    assert items(report, "read", "terminal-variables") == list(relay._TERMINAL_VARIABLES)
+    assert "streamed output" in items(report, "spend", "unlimited")
+    report = explain({"limits": {"output": "16MB"}}, "--private")
+    assert "streamed output" not in str(report) and "TERM" not in str(report)
+
+
+@pytest.mark.once
+def test_loopback_is_the_sandboxs_own(explain):
+    hosts = ["localhost:18765", "127.0.0.1:18765", "[::1]:18765"]
+    report = explain({"network": {"allow": hosts}})
+    reach = {line["kind"]: line for line in report["lines"] if line["verb"] == "reach"}
+    assert reach["own-loopback"]["items"] == hosts and "network.hosts" in reach["own-loopback"]["text"]
+    assert not any(line["can"] for line in reach.values()) and not warned(report)
+    report = explain({"network": {"allow": [*hosts, "a.test:18765"]}})
+    assert items(report, "reach", "loopback-by-name") == hosts[1:]
+
+
 def test_names_stay_text(printed, workspace):
     for name in ("a\x1b[2J\n# b.pem", "c`|<img>[d](e).pem"):
         (workspace / name).touch()
@@ -100,7 +122,9 @@ def test_names_stay_text(printed, workspace):
         ({"network": {"allow": ["10.0.0.0/8"]}}, {"private-address"}),
         ({"network": {"allow": ["a.test"]}, "files": {"read": ["~"]}}, {"exfiltration"}),
         ({"env": {"pass": ["GH_TOKEN"]}}, {"secret-variable"}),
-        ({"env": {"pass": ["CI", "TOKENIZERS_PARALLELISM"]}}, set()),
+        ({"env": {"pass": ["CACHE_KEY_SECRET"]}}, {"secret-variable"}),
+        ({"network": {"registries": ["pip"]}, "files": {"read": ["~"]}}, set()),
+        ({"env": {"pass": ["CI", "TOKENIZERS_PARALLELISM", "MAX_TOKENS", "SORT_KEY"]}}, set()),
         ({"files": {"write": ["~/.bashrc"]}}, {"start-up-file"}),
         ({"files": {"write": ["~"], "protect": False}}, {"unprotected"}),
         ({"accept_unenforced": ["FS-4"]}, {"waiver"}),
@@ -132,6 +156,8 @@ def test_a_writable_folder_on_the_path(explain, workspace, tmp_path, monkeypatch
 def test_sockets_in_a_read_only_grant(explain, tmp_path, monkeypatch):
     run = tmp_path / "run"
     engine, agent, _ = (listen(run / name) for name in ("deep/podman/podman.sock", "odd", "app.sock"))
+    listen(run / "docker-demo/app.sock")
+    listen(run / "ssh-demo/app.sock")
     (run / "docker.sock").touch()
     monkeypatch.setenv("SSH_AUTH_SOCK", agent)
     assert not warned(explain())

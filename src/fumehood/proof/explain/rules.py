@@ -34,6 +34,11 @@ def meeting(rule: Rule, others: Iterable[Rule]) -> list[Rule]:
     return [both for other in others for both in overlap.rules((scope(rule),), (scope(other),))]
 
 
+def is_loopback(host: str) -> bool:
+    """A connection to it stays in the sandbox, and never meets the proxy."""
+    return addresses.is_loopback if (addresses := block(host)) else host == "localhost"
+
+
 def private_kind(host: str) -> str | None:
     """Such as "loopback", for an address or a range that is not public."""
     return special(addresses) if (addresses := block(host)) else None

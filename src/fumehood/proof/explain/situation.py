@@ -22,14 +22,20 @@ from fumehood.policy import Policy, Rule, environment
 from fumehood.promises import Keeping
 from fumehood.proof.explain.places import inside, outermost
 from fumehood.proof.explain.report import Enforcement
+from fumehood.proof.explain.rules import is_loopback
 from fumehood.sandbox.guard import Guard
 from fumehood.state import state_path
+
+UNDECLARED = Keeping("unkept", "the back end does not declare it")
 
 
 class Situation:
     """A sandbox that is never started. What would refuse the start is noted, and the rest goes on."""
 
-    def __init__(self, policy: Policy, workspace: str | None, backend: Backend | Auto, review: bool) -> None:
+    def __init__(
+        self, policy: Policy, workspace: str | None, backend: Backend | Auto, review: bool, state: str = ""
+    ) -> None:
+        """`state` is the state folder to reckon with, if it is not the one in use."""
         self.policy = policy
         self.refusals: list[str] = []
         self.backend: str | None = None
@@ -37,11 +43,14 @@ class Situation:
         with warnings.catch_warnings(record=True) as said:
             warnings.simplefilter("always", FumehoodWarning)
             self.plan = self._plan(workspace, f"{state_path()}/reviews/explained" if review else None)
+        if state:
+            self.plan = self.plan._replace(hidden=(state, *self.plan.hidden[1:]))
         self.notes = list(dict.fromkeys(str(warning.message) for warning in said))
         self.system = System(self.plan.toolchains)
         self.writable = [path for path, writable in self.plan.grants if writable]
         self.pinned = self._pinned()
-        self._choose(backend, self.plan._replace(protected=self.plan.protected + self.pinned))
+        self.with_pins = self.plan._replace(protected=self.plan.protected + self.pinned)
+        self._choose(backend, self.with_pins)
         self.networked = self.plan.networked and not self.enforcement("NET-3").is_missing
         self.judge = Judge(policy.network)
         self.registries = self._registries()
@@ -52,7 +61,7 @@ class Situation:
     def enforcement(self, promise: str) -> Enforcement:
         if not self.backend:
             return Enforcement("unknown", "no back end takes this policy here")
-        kept = self._keeping.get(promise, Keeping("unkept", "the back end does not declare it"))
+        kept = self._keeping.get(promise, UNDECLARED)
         is_waived = kept.level == "unkept" and promise in self.policy.accept_unenforced
         return Enforcement("waived" if is_waived else kept.level, kept.how, kept.remedy)
 
@@ -92,6 +101,11 @@ class Situation:
         """The allow rules, the registries' too, less those for a name that is denied outright."""
         rules = self.judge.allowed if self.networked else ()
         return [r for r in rules if {"*", "/"} & {*r.host} or self.judge.name(r.host).effect == "allow"]
+
+    @property
+    def outward(self) -> list[Rule]:
+        """Those of them that lead out of the sandbox."""
+        return [rule for rule in self.reachable if not is_loopback(rule.host)]
 
     @contextmanager
     def _noting_refusal(self) -> Iterator[None]:

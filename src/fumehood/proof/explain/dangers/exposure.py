@@ -16,6 +16,12 @@ _SECRET = re.compile(
     r"|^DATABASE_URL$",
     re.IGNORECASE,
 )
+_HARMLESS = re.compile(
+    r"(?<![^_])((MAX|MIN|NUM)_(\w+_)?TOKENS|(INPUT|OUTPUT|THINKING)_TOKENS|TOKENS?_(LIMIT|COUNT|BUDGET)"
+    r"|(SORT|CACHE|PARTITION|FOREIGN|ROUTING|IDEMPOTENCY|PUBLIC)_KEY)(?![^_])",
+    re.IGNORECASE,
+)
+"""Words that only look like a secret's. The rest of the name is still judged."""
 
 
 def on_the_path(situation: Situation) -> Iterator[str]:
@@ -68,7 +74,7 @@ def secret_variables(situation: Situation) -> Iterator[str]:
     policy = situation.policy
     unset = [name for name in policy.env.pass_ if name not in os.environ and name not in policy.secrets]
     fixed = [name for name, value in policy.env.set.items() if value]
-    return filter(_SECRET.search, [*situation.passed, *unset, *fixed])
+    return (name for name in (*situation.passed, *unset, *fixed) if _SECRET.search(_HARMLESS.sub("", name)))
 
 
 def unprotected(situation: Situation) -> list[str]:

@@ -12,9 +12,12 @@ from fumehood.proof.explain.situation import Situation
 
 
 def private_data(situation: Situation) -> list[str]:
-    """A request rule does not close the way out, since a GET carries data too."""
+    """A request rule does not close the way out, since a GET carries data too.
+
+    A registry is no way out: it takes only downloads, and a stranger cannot read what it was asked.
+    """
     plan, network = situation.plan, situation.policy.network
-    has_way_out = any(rule in network.allow for rule in situation.reachable)
+    has_way_out = any(rule in network.allow for rule in situation.outward)
     granted = [grant.path for grant in plan.grants if grant.path not in plan.caches]
     return [*granted, *secret_variables(situation)] if has_way_out else []
 

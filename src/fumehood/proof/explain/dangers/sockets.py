@@ -13,8 +13,11 @@ from fumehood.proof.explain.situation import Situation
 
 _MOST_ENTRIES = 50_000
 """Of each grant, nearest its top first."""
-_ENGINE = re.compile(r"(docker|podman|containerd|cri-?o|buildkit|lxd|incus|libvirt)[^/]*(/[^/]+)?$")
-_SESSION = re.compile(r"(ssh|gpg-agent|dbus|systemd|tmux|keyring)[^/]*(/[^/]+)?$|/(bus|agent\.[^/]+)$")
+_ENGINES = "docker|podman|containerd|cri-?o|buildkit|lxd|incus|libvirt"
+_SESSIONS = "ssh|gpg-agent|dbus|systemd|tmux|keyring"
+# By a part of the socket's own name, or by the whole name of its folder.
+_ENGINE = re.compile(rf"({_ENGINES})[^/]*$|/\.?({_ENGINES})(d|-desktop)?/[^/]+$")
+_SESSION = re.compile(rf"({_SESSIONS})[^/]*$|/\.?({_SESSIONS})(-\d+)?/[^/]+$|/(bus|agent\.[^/]+)$")
 _ENGINE_VARIABLES = ("DOCKER_HOST", "CONTAINER_HOST", "CONTAINERD_ADDRESS", "CONTAINER_RUNTIME_ENDPOINT")
 _SESSION_VARIABLES = ("SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS")
 _USUAL = """/run/docker.sock /run/podman/podman.sock /run/containerd/containerd.sock /run/crio/crio.sock

@@ -18,7 +18,7 @@ SECTIONS: tuple[Callable[[Situation], Iterable[Line]], ...] = (
 )
 
 _BEARS: dict[str, Callable[[Situation], object]] = {
-    "Allowed hosts": lambda situation: situation.reachable,
+    "Allowed hosts": lambda situation: situation.outward,
     "Grants": lambda situation: situation.plan.grants,
     "Forked siblings": lambda situation: not situation.plan.is_shared,
 }
