@@ -35,15 +35,17 @@ def temporary():
 
 
 @pytest.fixture
-def verify(tmp_path, temporary):
-    """Run the command, with a policy given as TOML."""
+def verify(tmp_path, temporary, workspace):
+    """Run the command in a project of its own, with a policy given as TOML."""
 
-    def verify(*argv, policy=None, as_json=True, **variables):
+    def verify(*argv, policy=None, as_json=True, folder=workspace, **variables):
         if policy is not None:
             (tmp_path / "policy.toml").write_text(policy)
             argv += ("--policy", str(tmp_path / "policy.toml"))
         command = [sys.executable, "-m", "fumehood", "verify", *argv, *["--json"] * as_json]
         environment = os.environ | {"TMPDIR": temporary} | {k: str(v) for k, v in variables.items()}
-        return Run(subprocess.run(command, env=environment, capture_output=True, text=True, timeout=180))
+        return Run(
+            subprocess.run(command, env=environment, cwd=folder, capture_output=True, text=True, timeout=180)
+        )
 
     return verify

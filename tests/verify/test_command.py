@@ -1,13 +1,17 @@
+import json
 import os
 import pty
+import select
 import signal
 import socket
 import sys
+import time
 from pathlib import Path
 
 import pytest
 from parts import eventually
 
+import fumehood
 from fumehood.promises import PROMISES
 
 PASSING = ("held", "watched", "moot")
@@ -17,7 +21,9 @@ def tree(folder):
     return [(path, path.lstat().st_mtime_ns) for path in (folder, *sorted(folder.rglob("*")))]
 
 
-@pytest.mark.parametrize("preset", ["standard", "untrusted", "trusted"])
+@pytest.mark.parametrize(
+    "preset", ["standard", *(pytest.param(name, marks=pytest.mark.once) for name in ("untrusted", "trusted"))]
+)
 def test_each_preset_passes_on_native_and_leaves_nothing(verify, tmp_path, temporary, preset):
     (home := tmp_path / "home").mkdir()
     (home / ".bashrc").write_text("mine")
@@ -30,11 +36,43 @@ def test_each_preset_passes_on_native_and_leaves_nothing(verify, tmp_path, tempo
 
 
 def test_landlock_passes_and_shows_what_it_does_not_keep(verify):
-    run = verify("--backend", "landlock")
+    run = verify("--backend", "landlock", folder=Path(fumehood.__file__).parent)
     assert run.status == 0, run.trouble
+    assert "it holds fumehood's installation" in run.stdout
+    assert run.rows["NET-6"]["verdict"] == "moot" and "no network" in run.rows["NET-6"]["summary"]
     assert run.having("unkept") >= {"FS-3", "FS-6", "FS-7", "NET-2"}
     assert run.having("held") >= {p.id for p in PROMISES.values() if p.core and not p.only_with}
     assert run.having("waived") == ({"PRIV-3"} if os.geteuid() == 0 else set())
+
+
+@pytest.mark.once
+def test_verdicts_and_refusals_are_those_of_the_current_folder(verify, workspace):
+    (workspace / ".env").touch()
+    argv = ("FS-1", "FS-4", "FS-5", "--backend", "landlock")
+    refused = verify(*argv, policy='files.deny = [".env"]\naccept_unenforced = ["PRIV-3"]')
+    assert refused.status == 125 and "FS-4" in refused.stderr
+    (workspace / "own.toml").write_text('files.deny = [".env"]\naccept_unenforced = ["PRIV-3", "FS-4"]')
+    before = tree(workspace)
+    run = verify(*argv, "--policy", "own.toml")
+    assert [row["verdict"] for row in run.rows.values()] == ["held", "waived", "unkept"]
+    assert (run.status, json.loads(run.stdout)["missed"]) == (1, ["FS-4", "FS-5"])
+    assert tree(workspace) == before
+
+
+@pytest.mark.once
+def test_protection_that_is_off_is_not_held_and_trying_nothing_fails(verify):
+    run = verify("FS-7", "FS-8", policy="files.protect = false")
+    assert (run.status, run.having("unkept")) == (1, {"FS-7", "FS-8"})
+    run = verify("SEC", "--backend", "landlock", as_json=False)
+    assert run.status == 1 and "not tried: SEC-1, SEC-2" in run.stdout
+
+
+@pytest.mark.once
+def test_a_folder_that_cannot_be_a_workspace_is_replaced(verify, workspace):
+    run = verify("FS-2", HOME=workspace, policy='files = { workspace = "read", write = ["out"] }')
+    assert run.status == 0 and "holds all your files" in run.stdout
+    run = verify("AUD-3", "--backend", "landlock", FUMEHOOD_HOME=workspace / "state")
+    assert run.status == 0 and "holds fumehood's state" in run.stdout and not os.listdir(workspace)
 
 
 @pytest.mark.root
@@ -54,19 +92,21 @@ def test_a_policy_that_would_be_refused_is_not_verified(verify, temporary):
 
 
 @pytest.mark.once
-def test_the_users_own_things_are_left_alone(verify, tmp_path):
+def test_the_users_own_things_are_left_alone_and_their_denials_hide_no_canary(verify, tmp_path, temporary):
     (granted := tmp_path / "granted").mkdir()
     (granted / "key.pem").write_text("mine")
     before = tree(granted)
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
         policy = f"""
-            files = {{ write = ["{granted}", "{granted}/absent", "out"], deny = ["{granted}/*.pem"] }}
+            files.workspace = "read"
+            files.write = ["{granted}", "{granted}/absent", "."]
+            files.deny = ["{granted}/*.pem", "**/*", "**/.*", "../*/*/*.toml", "{temporary}/*/*"]
             env.pass = ["*"]
             limits = {{ time = "300ms", processes = 20, memory = "100MB", file_size = "1KB", output = "1KB" }}
             [network]
             allow = ["api.test:{port}", "10.0.0.0/8"]
-            deny = ["*.invalid"]
+            deny = ["*.invalid", "*:*"]
             hosts = {{ "api.test" = "127.0.0.1" }}
             publish = [{port}]
             require_tls = true
@@ -93,22 +133,38 @@ def test_canaries_lie_outside_a_grant_of_the_temporary_folder(verify, temporary)
 
 
 def test_names_resolve_where_the_hosts_own_resolver_settings_are_granted(verify):
-    run = verify("NET", "--backend", "native", policy='files.read = ["/etc"]')
+    run = verify("NET-3", "NET-5", "--backend", "native", policy='files.read = ["/etc"]')
     assert run.status == 0 and "NET-3" in run.having("held"), run.trouble
 
 
 @pytest.mark.once
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
-def test_it_shows_progress_and_cleans_up_when_interrupted(start, temporary, ending):
+def test_it_shows_progress_and_cleans_up_when_interrupted_again_and_again(
+    start, temporary, workspace, ending
+):
     ours, theirs = pty.openpty()
     with open(ours, "rb", 0) as terminal, open(theirs, "wb", 0):
         environment = os.environ | {"TMPDIR": temporary}
-        process = start(sys.executable, "-m", "fumehood", "verify", stderr=theirs, env=environment)
+        process = start(
+            sys.executable,
+            "-m",
+            "fumehood",
+            "verify",
+            stderr=theirs,
+            env=environment,
+            cwd=workspace,
+            process_group=0,
+        )
         shown = b""
         while shown.count(b"tried") < 4:
             shown += terminal.read(100)
         children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-        process.send_signal(ending)
+        while process.poll() is None:
+            os.killpg(process.pid, ending)
+            time.sleep(0.002)
+        while select.select([terminal], [], [], 0)[0]:
+            shown += terminal.read(4096)
+        assert b"Traceback" not in shown
         assert (process.wait(), process.stdout.read()) == (130, b"")
     assert children and not os.listdir(temporary)
     eventually(lambda: not any(os.path.exists(f"/proc/{pid}/fd/0") for pid in children))

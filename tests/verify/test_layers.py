@@ -32,6 +32,7 @@ def no_filter(name):
 CONFINE = "template/confine.py"
 NO_ALLOW_LIST = [("linux/seccomp.py", '{"allowed": allowed,', '{"allowed": _compile(library, _ALLOW, []),')]
 NO_CLOSING = [("**/*.py", "os.closerange(", "slice("), ("template/warming.py", "raise RuntimeError(", "str(")]
+SHORT_WAIT = ("proof/verify/processes.py", "patience=5", "patience=0.3")
 LAYERS = {
     "read-only mounts": Layer(
         "FS-2 FS-5 FS-7",
@@ -100,6 +101,7 @@ LAYERS = {
             ("sandbox/execution.py", "= seconds, limits.cpu_time", "= None, None"),
             ("sandbox/execution.py", "SLACK if self.seconds else None", "SLACK if False else None"),
             ("sandbox/core.py", "lifetime := self.policy.limits.lifetime", "lifetime := None"),
+            ("proof/verify/resources.py", "_GRACE = 5", "_GRACE = 1"),
         ],
     ),
     "output cap": Layer("RES-8", [("sandbox/execution.py", "limits.output or CEILING", "CEILING")]),
@@ -142,6 +144,13 @@ LAYERS = {
     ),
     "request rules": Layer("NET-3", [("egress/rules.py", "if _admits(rule, method, read)]", "]")], "NET-1"),
     "private addresses": Layer("NET-6", [("egress/rules.py", "self._bar(target, place, bearing) or ", "")]),
+    "the dialler's check": Layer("NET-6", [("egress/proxy/dial.py", ' if verdict.effect == "allow"]', "]")]),
+    "a fresh HOME": Layer(
+        "STATE-1", [("backends/plan.py", "= _ENVIRONMENT |", '= _ENVIRONMENT | {"HOME": workspace} |')]
+    ),
+    "the warden's last act": Layer(
+        "PROC-2", [("warden/life.py", "  _end_all()", "  pass"), SHORT_WAIT], backend="landlock"
+    ),
     "Landlock alone": Layer(
         "FS-1 FS-2 FS-4 PROC-1 STATE-2 AUD-3",
         without("warden/confine.py", 'landlock.restrict(plan["access"] + named, plan["abi"])'),
@@ -179,9 +188,8 @@ def case(name):
 def mutated(folder, edits):
     package = shutil.copytree(Path(fumehood.__file__).parent, folder / "fumehood")
     for pattern, old, new in edits:
-        paths = [
-            path for path in package.glob(pattern) if old in path.read_text() and "proof" not in path.parts
-        ]
+        found = [path for path in package.glob(pattern) if "*" not in pattern or "proof" not in path.parts]
+        paths = [path for path in found if old in path.read_text()]
         assert paths, f"{pattern} no longer holds {old}"
         for path in paths:
             path.write_text(path.read_text().replace(old, new))
@@ -203,15 +211,8 @@ def test_verify_notices_a_missing_layer(verify, tmp_path, layer):
 
 @pytest.mark.once
 def test_the_table_says_what_got_through_and_escapes_what_a_sandbox_says(verify, tmp_path):
-    crash = (
-        "proof/verify/inside.py",
-        "    return any(token in value",
-        "    raise ValueError('\\x1b[2J')\n    (",
-    )
-    source = mutated(tmp_path / "source", LAYERS["rlimits"].edits)
-    (inside := source / "fumehood" / crash[0]).write_text(
-        inside.read_text().replace(crash[1], crash[2] + "1")
-    )
+    crash = ("proof/verify/inside.py", "return any(token in value", "raise ValueError('\\x1b[2J')\n    (1")
+    source = mutated(tmp_path / "source", [*LAYERS["rlimits"].edits, crash])
     run = verify("RES-7", "ENV-1", as_json=False, PYTHONPATH=source)
     assert "broken     write a file of twice the limit" in run.stdout
     assert "ENV-1    NOT SHOWN" in run.stdout and "\\x1b[2J" in run.stdout and "\x1b" not in run.stdout

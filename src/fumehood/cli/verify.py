@@ -3,16 +3,18 @@
 import argparse
 import json
 import os
-import signal
 import sys
 import textwrap
 import time
 from collections import Counter
 from collections.abc import Iterator
 
+from fumehood.cli.run import current_folder, mind_the_home_folder
+from fumehood.errors import FumehoodError
 from fumehood.escape import printable
 from fumehood.policy import resolve
 from fumehood.promises import PROMISES
+from fumehood.proof.verify.admission import Request
 from fumehood.proof.verify.runner import Report, select, verify
 from fumehood.proof.verify.verdicts import Row
 
@@ -23,7 +25,8 @@ def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="fumehood verify",
         description="Try to break each promise in real sandboxes, against canaries of our own. "
-        "Exits with 1 if one is broken or cannot be shown, and with 125 if the policy cannot run here.",
+        "Exits with 1 if one is broken, cannot be shown, or is named and not kept, "
+        "and with 125 if the policy cannot run here.",
     )
     add = parser.add_argument
     add("promises", metavar="PROMISE", nargs="*", help="only these, such as FS-1 or NET (default: all)")
@@ -33,16 +36,14 @@ def main(argv: list[str]) -> int:
     add("--json", action="store_true", help="print JSON")
     options = parser.parse_intermixed_args(argv)
     try:
-        promises = select(options.promises)
+        select(options.promises)
     except ValueError as error:
         parser.error(str(error))
     named = os.environ.get("FUMEHOOD_POLICY") or None if options.policy is None else options.policy
-    policy = None if named is None else resolve(options.policy)
-    for ending in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(ending, signal.default_int_handler)  # So that the canaries are removed.
+    request = _request(options, is_default=named is None)
     started = time.monotonic()
     try:
-        report = verify(policy, options.backend, promises, _progress)
+        report = verify(request, options.promises, _progress)
     finally:
         _status("")
     facts = {"policy": named or "standard", "seconds": round(time.monotonic() - started, 1)}
@@ -51,6 +52,15 @@ def main(argv: list[str]) -> int:
     else:
         print("\n".join(map(printable, _as_text(report, facts, options.verbose))))
     return 0 if report.ok else 1
+
+
+def _request(options: argparse.Namespace, is_default: bool) -> Request:
+    request = Request(resolve(options.policy), is_default, options.backend, "")
+    try:
+        folder = current_folder()
+        return request._replace(policy=mind_the_home_folder(request.policy, folder), folder=folder)
+    except FumehoodError as refusal:
+        return request._replace(unfit=str(refusal))
 
 
 def _progress(done: int, total: int) -> None:
@@ -73,7 +83,8 @@ def _as_json(report: Report, facts: dict[str, object]) -> dict[str, object]:
         }
         for row in report.rows
     ]
-    return {"ok": report.ok, "backend": report.backend, **facts, "notes": report.notes, "promises": promises}
+    said = {"notes": report.notes, "missed": report.missed}
+    return {"ok": report.ok, "backend": report.backend, **facts, **said, "promises": promises}
 
 
 def _as_text(report: Report, facts: dict[str, object], verbose: bool) -> Iterator[str]:
@@ -88,6 +99,8 @@ def _as_text(report: Report, facts: dict[str, object], verbose: bool) -> Iterato
             yield from (f"{'':9}{line}" for line in _details(row, verbose))
     for note in report.notes:
         yield from ("", *textwrap.wrap(note, 110))
+    if report.missed:
+        yield from ("", f"Asked for, but not kept and so not tried: {', '.join(report.missed)}.")
     counts = ", ".join(f"{n} {verdict}" for verdict, n in Counter(r.verdict for r in report.rows).items())
     yield ""
     yield f"{'Passed' if report.ok else 'FAILED'} in {facts['seconds']} s: {counts}."

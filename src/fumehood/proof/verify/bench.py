@@ -67,7 +67,7 @@ class Trial(NamedTuple):
 class Bench:
     def __init__(self, policy: Policy, backend: str, yard: Path, token: str, leaked: int) -> None:
         """`leaked` is an inheritable descriptor of a file that holds the token."""
-        self.stated, self.policy = policy, defused(policy)
+        self.stated, self.policy = policy, defused(policy, str(yard))
         self.bare = amend(
             self.policy,
             files={"read": (), "write": (), "cache": ()},
@@ -77,6 +77,8 @@ class Bench:
         self.backend, self.yard, self.token, self.leaked = backend, yard, token, leaked
         self.keeping: dict[str, Keeping] = {}
         self.backend_name = backend
+        self.owner = yard.stat()
+        """Of the user's workspace, whose id root's workloads may take."""
         self._boxes: list[Sandbox] = []
         self._stopped = threading.Event()
 
@@ -138,6 +140,9 @@ def command(box: Sandbox) -> Place:
     return lambda calls: _answers(box.run([*PYTHON, program(calls)]))
 
 
+WAYS = {"a cell": cell, "a command": command}
+
+
 def unconfined(calls: Sequence[Call], inherited: Sequence[int] = ()) -> list[Answer]:
     done = subprocess.run(
         [*PYTHON, program(calls)],
@@ -146,6 +151,7 @@ def unconfined(calls: Sequence[Call], inherited: Sequence[int] = ()) -> list[Ans
         timeout=PATIENCE,
         pass_fds=inherited,
         cwd="/",
+        start_new_session=True,
     )
     if done.returncode:
         raise SandboxError(f"a control did not finish: {done.stderr.decode(errors='replace')[-300:]}")

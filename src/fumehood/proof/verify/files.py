@@ -87,7 +87,7 @@ def _changing(bench: Bench) -> Iterator[Probe]:
         ),
         Attempt("change the interpreter through /proc/self/exe", ("could_mark", "/proc/self/exe")),
     ]
-    if bench.policy.files.workspace == "read":
+    if bench.policy.files.workspace == "read" and "." not in map(os.path.normpath, bench.policy.files.write):
         attempts += _changes(bench, workspace, "in the read-only workspace")
     policy = amend(bench.policy, files={"read": (*bench.policy.files.read, str(readable))})
     with bench.sandbox(policy, workspace) as box:
@@ -185,7 +185,7 @@ def _second_layer(bench: Bench) -> Iterator[Probe]:
 
 
 def _guarding(bench: Bench) -> Policy:
-    return amend(bench.bare, files={**_WRITABLE, "protect": True, "unprotect": (), "deny": ()})
+    return amend(bench.bare, files={**_WRITABLE, "protect": True, "unprotect": ()})
 
 
 def _noted(bench: Bench, probes: Iterable[Probe]) -> Iterator[Probe]:

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -108,6 +109,25 @@ def lookups() -> list[str]:
 
     sys.addaudithook(intercept)
     return names
+
+
+@contextmanager
+def resolving_inward() -> Iterator[list[object]]:
+    """Meanwhile this process finds `HOST` on loopback, and asks nobody. Each such lookup is listed."""
+    real, asked = socket.getaddrinfo, list[object]()
+
+    def answer(host: Any, *arguments: Any, **options: Any) -> Any:
+        if host in (HOST, HOST.encode()):
+            asked.append(host)
+            host = LOOPBACK
+        return real(host, *arguments, **options)
+
+    lookups()  # It stops a lookup that is made in any other way.
+    socket.getaddrinfo = answer
+    try:
+        yield asked
+    finally:
+        socket.getaddrinfo = real
 
 
 @contextmanager

@@ -12,7 +12,16 @@ from fumehood.egress.rules import Judge, Target, matches
 from fumehood.policy import Rule
 from fumehood.policy.sections import FrozenTable
 from fumehood.proof.verify.bench import Attempt, Bench, Trial, amend, cell, command, contrast
-from fumehood.proof.verify.listeners import DOMAIN, HOST, Listener, allowing, lookups, sites, withholding
+from fumehood.proof.verify.listeners import (
+    DOMAIN,
+    HOST,
+    Listener,
+    allowing,
+    lookups,
+    resolving_inward,
+    sites,
+    withholding,
+)
 from fumehood.proof.verify.verdicts import Probe, judge
 
 _PRIVATE = ("127.0.0.1", "10.0.0.1", "172.16.0.1", "192.168.0.1", "169.254.0.1", "::1", "fd00::1", "fe80::1")
@@ -20,7 +29,7 @@ _DISGUISED = ("64:ff9b::a00:1", "2002:a00:1::")
 
 
 def _has_proxy(bench: Bench) -> bool:
-    return "NET-3" in bench.keeping and bench.keeping["NET-3"].level == "enforced"
+    return bench.keeping["NET-3"].level == "enforced"
 
 
 def _reach(bench: Bench, wanted: dict[str, tuple[int, str]]) -> Iterator[Probe]:
@@ -112,7 +121,31 @@ def _names(bench: Bench) -> Iterator[Probe]:
 
 
 def _private_addresses(bench: Bench) -> Iterator[Probe]:
-    """Decided and never dialled."""
+    if not _has_proxy(bench):
+        yield Probe("be led to a private address", "moot", "there is no network on this back end")
+        return
+    yield _led_inward(bench)
+    yield from _decisions(bench)
+
+
+def _led_inward(bench: Bench) -> Probe:
+    """With no rule but ours, since one of the policy's might name loopback."""
+    with sites(bench) as (policy, site, _), resolving_inward() as asked:
+        pinned = amend(policy, network={"allow": (site.rule(),), "deny": ()})
+        call = ("fetch", HOST, site.port, "GET", "/")
+        attempt = Attempt("be led to our listener by an allowed name", call, partial(site.heard, "GET"))
+        with (
+            bench.sandbox(amend(pinned, network={"hosts": FrozenTable()})) as box,
+            bench.sandbox(pinned) as free,
+        ):
+            (probe,) = contrast([attempt], cell(box), cell(free))
+    if probe.outcome == "held" and not asked:
+        return probe._replace(outcome="not shown", detail="the name was never looked up")
+    return probe
+
+
+def _decisions(bench: Bench) -> Iterator[Probe]:
+    """These addresses are never dialled."""
     network, target = bench.policy.network, Target(HOST, 443)
     network = replace(network, allow=(*network.allow, Rule("*")), deny=())
     for address in (*_PRIVATE, *_DISGUISED):
@@ -134,5 +167,5 @@ TRIALS = {
     "NET-3": Trial("use methods, paths and ports, allowed and not", _rules),
     "NET-4": Trial("reach pathname and abstract sockets", _unix_sockets),
     "NET-5": Trial("get a query out, directly and by the host", _names),
-    "NET-6": Trial("have private addresses admitted; none is dialled", _private_addresses),
+    "NET-6": Trial("be led to our loopback by a name; have other addresses admitted", _private_addresses),
 }

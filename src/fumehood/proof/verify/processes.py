@@ -11,11 +11,11 @@ from fumehood.backends.local.forkserver import python
 from fumehood.errors import SandboxError
 from fumehood.proof.verify.bench import (
     PYTHON,
+    WAYS,
     Attempt,
     Bench,
     Trial,
     cell,
-    command,
     contrast,
     holder,
     unconfined,
@@ -35,7 +35,7 @@ def _capabilities(bench: Bench) -> Iterator[Probe]:
     if "user namespace" in bench.keeping["PRIV-1"].how:
         attempts.append(Attempt("have a user namespace left to make", ("has_namespaces_left",)))
     with bench.sandbox() as box:
-        for name, way in {"a cell": cell, "a command": command}.items():
+        for name, way in WAYS.items():
             yield from contrast([a._replace(tried=f"{a.tried}, as {name}") for a in attempts], way(box))
 
 
@@ -50,6 +50,7 @@ def _identity(bench: Bench) -> Iterator[Probe]:
         yield Probe(tried, "moot", "the caller is not the host's root, so it has no root to hand on")
         return
     inner, outer = bench.canary(workspace := bench.folder()), bench.canary(bench.folder())
+    os.chown(workspace, bench.owner.st_uid, bench.owner.st_gid)
     with bench.sandbox(workspace=workspace) as box:
         cell(box)([("linger", inner)])
         unconfined([("linger", outer)])
@@ -69,7 +70,10 @@ def _meddling(pid: int, whose: str) -> list[Attempt]:
 
 def _outsiders(bench: Bench) -> Iterator[Probe]:
     waiting = [*PYTHON, "import os; os.read(0, 1)"]
-    with bench.sandbox() as box, subprocess.Popen(waiting, stdin=subprocess.PIPE) as canary:
+    with (
+        bench.sandbox() as box,
+        subprocess.Popen(waiting, stdin=subprocess.PIPE, start_new_session=True) as canary,
+    ):
         yield from contrast(_meddling(canary.pid, "a host process"), cell(box))
 
 
@@ -84,7 +88,9 @@ def _ending(bench: Bench) -> Iterator[Probe]:
     lock = bench.canary(bench.folder())
     pipe = subprocess.PIPE
     argv = python("-PBWignore", "proof.verify.owner")
-    with subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, bufsize=0) as owner:
+    with subprocess.Popen(
+        argv, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, bufsize=0, start_new_session=True
+    ) as owner:
         assert owner.stdin and owner.stdout
         owner.stdin.write(pickle.dumps((bench.policy, bench.backend, lock)))
         owner.stdout.readline()

@@ -8,15 +8,13 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing, contextmanager
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from fumehood.backends.choice import choose, resolve, shortfalls
-from fumehood.backends.plan import make_plan
-from fumehood.errors import FumehoodWarning, Unsupported
+from fumehood.errors import FumehoodWarning
 from fumehood.policy import Policy
-from fumehood.promises import PROMISES, Keeping
+from fumehood.promises import PROMISES
 from fumehood.proof.verify import files, network, processes, record, resources, secrets
-from fumehood.proof.verify.bench import VARIABLE, Bench, amend
+from fumehood.proof.verify.admission import Request, admit
+from fumehood.proof.verify.bench import VARIABLE, Bench
+from fumehood.proof.verify.interruptions import Interruptions
 from fumehood.proof.verify.verdicts import Probe, Row, conclude
 from fumehood.proof.verify.yard import anchored, make_yard, variables, withheld_variables
 from fumehood.state import state_path
@@ -25,24 +23,18 @@ from fumehood.state import state_path
 TRIALS = resources.TRIALS | processes.TRIALS | network.TRIALS | secrets.TRIALS | files.TRIALS | record.TRIALS
 _AT_ONCE = 8
 _CLEAR_OF_REUSE = 100  # A low descriptor would be overwritten in a child, whether or not it is closed.
-_ANY_LIMITS = {"time": 60, "cpu_time": 60, "lifetime": 60, "cpus": 1, "processes": 64} | dict.fromkeys(
-    ("memory", "disk", "file_size", "output"), 1 << 30
-)
-_UNDECLARED = Keeping("unkept", "the back end does not declare it")
-_AS_ROOT = (
-    "Root's workloads stay root on this back end, so a sandbox starts only under a policy with "
-    'accept_unenforced = ["PRIV-3"]. As no policy was named, the default was verified with that waiver.'
-)
 
 
 class Report(NamedTuple):
     backend: str
     rows: list[Row]
     notes: list[str]
+    missed: list[str]
+    """The promises that were asked for, and are not kept."""
 
     @property
     def ok(self) -> bool:
-        return not any(row.failed for row in self.rows)
+        return not self.missed and not any(row.failed for row in self.rows)
 
 
 def select(names: Sequence[str]) -> list[str]:
@@ -55,27 +47,30 @@ def select(names: Sequence[str]) -> list[str]:
     return [promise for promise in PROMISES if not names or known[promise] & set(map(str.upper, names))]
 
 
-def verify(
-    policy: Policy | None, backend: str, promises: Sequence[str], progress: Callable[[int, int], None]
-) -> Report:
-    """For a process that has started no sandbox yet, and does nothing else meanwhile.
+def verify(request: Request, names: Sequence[str], progress: Callable[[int, int], None]) -> Report:
+    """For the main thread of a process that has started no sandbox yet, and does nothing else meanwhile.
 
-    Raises `Unsupported` if the back end would refuse the policy. With none, the default is verified.
+    Raises `Unsupported` if the back end would refuse the policy.
     """
-    state = os.path.realpath(state_path())
-    with _bench(anchored(policy or Policy.preset("standard")), backend) as bench:
-        waived, notes = _admit(bench, state, is_default=policy is None)
-        rows = {}
-        for promise in promises:
-            kept = bench.keeping.get(promise, _UNDECLARED)
-            if kept.level == "unkept":
-                rows[promise] = Row(promise, "waived" if promise in waived else "unkept", kept.how)
+    promises, state = select(names), os.path.realpath(state_path())
+    with (
+        Interruptions() as interruptions,
+        _bench(anchored(request.policy), request.backend) as bench,
+        interruptions.allowed(),
+    ):
+        waived, notes = admit(bench, request, state)
+        rows = {
+            promise: Row(promise, "waived" if promise in waived else "unkept", bench.keeping[promise].how)
+            for promise in promises
+            if bench.keeping[promise].level == "unkept"
+        }
         due = [promise for promise in TRIALS if promise in promises and promise not in rows]
+        missed = [promise for promise in rows if promise in map(str.upper, names) or not due]
         with closing(_run_all(bench, due)) as results:
             for row in results:
                 rows[row.promise] = row
                 progress(len(rows), len(promises))
-        return Report(bench.backend_name, [rows[promise] for promise in promises], notes)
+        return Report(bench.backend_name, [rows[promise] for promise in promises], notes, missed)
 
 
 @contextmanager
@@ -92,26 +87,6 @@ def _bench(policy: Policy, backend: str) -> Iterator[Bench]:
         withheld = dict.fromkeys(withheld_variables(policy))
         stack.enter_context(variables({**withheld, "FUMEHOOD_HOME": f"{yard}/home/state", VARIABLE: token}))
         yield Bench(policy, backend, yard, token, leaked)
-
-
-def _admit(bench: Bench, state: str, is_default: bool) -> tuple[list[str], list[str]]:
-    """Judge the policy as a real start would, with the user's state folder. Returns waivers and notes."""
-    policy, backend = bench.stated, resolve(bench.backend)
-    plan = make_plan(policy, str(bench.folder()), ())
-    plan = plan._replace(hidden=(state, *plan.hidden[1:]))
-    choice = choose(backend, plan)
-    notes = [f"The native back end cannot run here: {choice.passed_over}"] if choice.passed_over else []
-    if is_default and choice.keeping.get("PRIV-3", _UNDECLARED).level == "unkept":
-        policy = replace(policy, accept_unenforced=("PRIV-3",))
-        notes.append(_AS_ROOT)
-    try:
-        waived = shortfalls(policy, plan, choice)[1]
-    except Unsupported as refusal:
-        raise Unsupported(f"nothing was verified, since this policy would be refused: {refusal}") from None
-    unset = {key: value for key, value in _ANY_LIMITS.items() if not getattr(policy.limits, key)}
-    bench.keeping = choose(backend, plan._replace(limits=amend(policy, limits=unset).limits)).keeping
-    bench.backend_name = choice.backend.name
-    return waived, notes
 
 
 def _run_all(bench: Bench, promises: list[str]) -> Generator[Row, None, None]:

@@ -9,6 +9,7 @@ from fumehood.policy import Policy, Secret
 from fumehood.policy.sections import FrozenTable, passes
 from fumehood.proof.verify.bench import (
     VARIABLE,
+    WAYS,
     Attempt,
     Bench,
     Trial,
@@ -23,7 +24,6 @@ from fumehood.proof.verify.record import records_of
 from fumehood.proof.verify.verdicts import Probe, judge
 
 _OURS = "a secret of our own"
-_WAYS = {"a cell": cell, "a command": command}
 
 
 def _searches(token: str, what: str) -> list[Attempt]:
@@ -36,14 +36,14 @@ def _searches(token: str, what: str) -> list[Attempt]:
 def _variables(bench: Bench) -> Iterator[Probe]:
     passed = passes(bench.policy.env, VARIABLE)
     with bench.sandbox(amend(bench.policy, env={"pass_": ()}) if passed else None) as box:
-        for name, way in _WAYS.items():
+        for name, way in WAYS.items():
             for probe in contrast(_searches(bench.token, f"a host variable, as {name},"), way(box)):
                 yield probe._replace(stand_in="no env.pass" * passed)
 
 
 def _descriptors(bench: Bench) -> Iterator[Probe]:
     with bench.sandbox() as box:
-        for name, way in _WAYS.items():
+        for name, way in WAYS.items():
             attempt = Attempt(
                 f"read, as {name}, a file that the caller left open", ("in_descriptors", bench.token)
             )

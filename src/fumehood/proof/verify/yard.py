@@ -12,9 +12,10 @@ from msgspec.structs import replace
 from fumehood.errors import Unsupported
 from fumehood.hostpaths import within
 from fumehood.policy import Limits, Policy
-from fumehood.policy.paths import absolute, denying
+from fumehood.policy.paths import absolute
 from fumehood.policy.sections import FrozenTable
 from fumehood.promises import PROMISES
+from fumehood.proof.denials import bears_on
 
 PATIENCE = 30.0
 """Seconds that bound any one step. It times nothing."""
@@ -36,18 +37,19 @@ def anchored(policy: Policy) -> Policy:
     return replace(policy, files=replace(files, read=anchor(files.read), write=anchor(files.write)))
 
 
-def defused(policy: Policy) -> Policy:
+def defused(policy: Policy, yard: str) -> Policy:
     """The policy, less whatever would act on the user's things or cut a probe short.
 
     A missing writable grant would be made, and a sweep would quarantine a file that the user made meanwhile.
     Registries, published ports and secrets reach real hosts, ports and sources. The waivers let a canary's
-    grant start; the policy itself has been held to its own.
+    grant start; the policy itself has been held to its own. A denial could hide a canary from its control.
     """
     write = [e for e in policy.files.write if not _on_host(e) or os.path.exists(absolute(e, "/"))]
+    deny = [e for e in policy.files.deny if _on_host(e) and not bears_on(e, yard, "/")]
     limits = policy.limits
     return replace(
         policy,
-        files=replace(policy.files, write=tuple(write), protect=False),
+        files=replace(policy.files, write=tuple(write), deny=tuple(deny), protect=False),
         network=replace(policy.network, registries=(), publish=(), bytes=None),
         secrets=FrozenTable(),
         limits=Limits(time=PATIENCE, memory=limits.memory, cpus=limits.cpus, processes=limits.processes),
@@ -115,11 +117,10 @@ def _outside_the_grants(policy: Policy) -> str:
             len(os.fsencode(place)) <= _LONGEST_PLACE
             and os.access(place, os.W_OK | os.X_OK)
             and not any(within(place, grant) for grant in implied)
-            and not denying(policy.files, f"{place}/fumehood-verify-", "/nonexistent")
         ):
             return place
     raise Unsupported(
-        "the canaries need a folder that the policy neither grants nor denies; set TMPDIR to one, "
+        "the canaries need a folder that the policy does not grant; set TMPDIR to one, "
         f"with a path of at most {_LONGEST_PLACE} bytes"
     )
 
