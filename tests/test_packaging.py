@@ -19,6 +19,7 @@ assert fumehood.__file__.startswith(sys.prefix), fumehood.__file__
 with fumehood.Sandbox("policy.yaml") as box:
     box.files.write("in.txt", "40")
     box.run_code("x = int(open('in.txt').read())")
+    assert box.run_code("cat in.txt", language="bash").stdout == "40"
     print(box.run_code("x + 2").value, box.run("echo $FROM").stdout, end="")
 """
 
@@ -57,7 +58,8 @@ def repository(tmp_path):
 def test_the_wheel_holds_the_package_its_type_marker_and_the_licence(wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = set(archive.namelist())
-    modules = {str(path.relative_to(ROOT / "src")) for path in (ROOT / "src").rglob("*.py")}
+    sources = [path for path in (ROOT / "src").rglob("*") if path.suffix in (".py", ".js", ".bash")]
+    modules = {str(path.relative_to(ROOT / "src")) for path in sources}
     assert {name for name in names if ".dist-info/" not in name} == modules | {"fumehood/py.typed"}
     assert any(name.endswith(".dist-info/licenses/LICENSE") for name in names)
 

@@ -135,7 +135,7 @@ def test_threads_take_turns(box, value):
     ("arguments", "error", "words"),
     [
         ({"code": b"1"}, TypeError, "code must be a str"),
-        ({"language": "ruby"}, Unsupported, "not 'ruby'"),
+        ({"language": "ruby"}, Unsupported, "no language 'ruby'"),
         ({"inputs": []}, TypeError, "map names to values"),
         ({"inputs": {"a b": 1}}, ValueError, "'a b' cannot be the name"),
         ({"inputs": {"class": 1}}, ValueError, "'class' cannot be the name"),

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 import pytest
 from parts import eventually
 
-from fumehood import AsyncSandbox, Native, SandboxError, Unsupported, wire
+from fumehood import AsyncSandbox, Gate, Native, Sandbox, SandboxError, Unsupported, wire
 from fumehood.promises import Keeping
 from fumehood.sandbox import execution
 
@@ -56,6 +56,7 @@ BREACHES = {
     "input": [frame(wire.INPUT, b"x")],
     "short credit": [frame(wire.CREDIT, b"x")],
     "unasked reply": [frame(wire.REPLY, b"x")],
+    "unasked tool call": [frame(wire.CALL, b'1 ["add",[],null]\n')],
     "outcome that is no JSON": [frame(wire.END, b"\x80\x04K\x01.")],
     "outcome of the wrong type": [frame(wire.END, b'{"exit_code": "0"}')],
     "outcome nested without end": [frame(wire.END, b'{"message":' + b"[" * 500_000)],
@@ -72,6 +73,22 @@ def test_a_breach_ends_that_sandbox_and_no_other(sandbox, breach):
             box.run("true")
     eventually(backend.instance.has_ended)
     assert sibling.run_code("x").value == 42
+
+
+CALL_BREACHES = {
+    "too many at once": [frame(wire.CALL, b'1 ["ping",[],null]\n' * (wire.MOST_CALLS + 1))],
+    "one without end": [frame(wire.CALL, b"x" * wire.CHUNK)] * 70,
+}
+
+
+@pytest.mark.parametrize("breach", CALL_BREACHES)
+def test_tool_calls_are_bounded_from_outside(breach):
+    gate, calls = Gate(), []
+    gate.tool(lambda: calls.append(1), name="ping", tier=0)
+    box = Sandbox(session=gate.session(), backend=Subverted(CALL_BREACHES[breach]))
+    with box, pytest.raises(SandboxError, match="more or larger tool calls"):
+        box.run_code("1")
+    assert not calls
 
 
 def test_a_breach_under_asyncio():

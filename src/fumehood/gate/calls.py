@@ -26,6 +26,9 @@ _RECORDED = 2000
 class Call:
     """Nothing in it outlasts one call, so an approval cannot serve a second."""
 
+    is_asking = False
+    """Whether the step that it has just yielded waits for a person."""
+
     def __init__(self, session: "Session", name: str, arguments: Mapping[str, object] | None) -> None:
         if not isinstance(name, str):
             raise TypeError(f"a tool's name is a str, not {type(name).__name__}")
@@ -55,9 +58,9 @@ class Call:
 
     def authorize(self, trail: "Trail", moot: Callable[[], object] = bool) -> Steps[tuple[Decision, int]]:
         """Returns only if the call is allowed, paid for and on record."""
-        decision = self._prepare() or (yield from self._vetted()) or self._commit()
+        decision = self._prepare() or (yield from self._vetted()) or self._commit(moot)
         while decision.effect == "ask":
-            decision = (yield from self._ask(trail, decision, moot)) or self._commit()
+            decision = (yield from self._ask(trail, decision, moot)) or self._commit(moot)
         ticket = trail.decision("tool", self._what(), decision)
         if decision.effect != "allow":
             raise Denied(decision)
@@ -73,6 +76,7 @@ class Call:
         _, ticket = yield from self.authorize(trail, moot)
         assert entry, "a tool with neither a function nor a declaration is denied"
         started, result = time.monotonic(), None
+        self.is_asking = self._name == "request_approval"
         try:
             result = yield from entry.perform(self._values, session)
         except BaseException as error:
@@ -80,6 +84,7 @@ class Call:
             trail.outcome("tool", ticket, failed(error))
             raise
         finally:
+            self.is_asking = False
             session._flow.mark(self._name, self._tool.labels, result)
         trail.outcome("tool", ticket, {"ok": True, "seconds": round(time.monotonic() - started, 6)})
         for hook in session._gate._after:
@@ -147,13 +152,18 @@ class Call:
     def _ask(self, trail: "Trail", objection: Decision, moot: Callable[[], object]) -> Steps[Decision | None]:
         """The refusal, if it is one. Much can change while a person thinks, so the check runs again."""
         question = Question(self._name, self._what(), self._data, objection, self._tool.tier, moot, "tool")
-        if (answer := (yield from consult(self._session, trail, question))).effect != "allow":
+        self.is_asking = True
+        answer = yield from consult(self._session, trail, question)
+        self.is_asking = False
+        if answer.effect != "allow":
             return answer
         self._approved |= dict.fromkeys((ask.rule for ask in self._asks), answer)
         return (yield from self._check())
 
-    def _commit(self) -> Decision:
+    def _commit(self, moot: Callable[[], object]) -> Decision:
         """Weigh it last of all, since another call may have spent the last turn or tainted the session."""
+        if moot():
+            return Decision.deny(f"tools.{self._name}", "the cell that called it has ended")
         session, gate = self._session, self._session._gate
         with gate._meter.lock:
             if (decision := session._stopping() or self._weigh()).effect == "allow":

@@ -9,11 +9,11 @@ import msgspec
 SCALARS = frozenset((str, int, float, bool, type(None), bytes))
 
 
-def plain(value: object) -> Any:
+def plain(value: object, *, text_keys: bool = True) -> Any:
     """A copy that shares nothing changeable. Raises TypeError, ValueError or RecursionError."""
     if type(value) in SCALARS:
         return value
-    return msgspec.to_builtins(value, builtin_types=(bytes,), str_keys=True, enc_hook=_simpler)
+    return msgspec.to_builtins(value, builtin_types=(bytes,), str_keys=text_keys, enc_hook=_simpler)
 
 
 def plain_or_text(value: object) -> Any:

@@ -1,8 +1,8 @@
 """`Session`: one conversation's calls, with what it has seen and been allowed."""
 
-import inspect
+import copy
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fumehood.audit.trail import Trail, account
@@ -18,6 +18,7 @@ from fumehood.policy import Policy
 
 if TYPE_CHECKING:
     from fumehood.gate.gate import AnyPolicy, Gate
+    from fumehood.gate.signature import Function
 
 Arguments = Mapping[str, object] | None
 
@@ -100,19 +101,23 @@ class Session:
     def tools(self) -> dict[str, ToolInfo]:
         """Those that may be called, at least with approval, by name."""
         found = {}
-        lifts = self._gate._board.current().lifts(self._caller)
-        for name in dict.fromkeys((*self._gate._tools, *self.policy.tools)):
-            if isinstance(tool := self._declared(name), Decision):
-                continue
-            objection = verdicts.about_tier(self.policy, tool, False)
-            is_lifted = tool.tier < verdicts.TOP_TIER and f"tools.{name}.tier" in (
-                lift.rule for lift in lifts
-            )
-            if not objection or objection.effect != "deny" or is_lifted:
-                function = entry.function if (entry := self._gate._tools.get(name)) else None
-                about = inspect.getdoc(function.function) if function else None
-                found[name] = ToolInfo(name, tool.tier, about or "", function.schema() if function else None)
+        for name, _, tier, _ in self._offered():
+            function = entry.function if (entry := self._gate._tools.get(name)) else None
+            about, schema = (function.about, function.schema()) if function else ("", None)
+            found[name] = ToolInfo(name, tier, about, schema)
         return found
+
+    def stubs(self, language: str = "python") -> str:
+        """Typed declarations of the tools that a cell in this language can call, for the model's prompt."""
+        from fumehood.gate.stubs import Stubs
+
+        return str(Stubs(self._functions(), language))
+
+    def guidance(self) -> str:
+        """A short statement of the policy, for the system prompt. It is guidance only."""
+        from fumehood.gate.guidance import guidance
+
+        return guidance(self.policy, list(self._offered()))
 
     def child(
         self, *, task: str | None = None, policy: "AnyPolicy | None" = None, grants: Iterable[Grant] = ()
@@ -126,6 +131,28 @@ class Session:
 
     def __repr__(self) -> str:
         return f"<Session {self.id} of {self._caller.user}>"
+
+    def _under(self, policy: Policy) -> "Session":
+        """The same session, with all that it has seen and spent, for a sandbox whose policy is narrower."""
+        if policy is self.policy:
+            return self
+        narrowed = copy.copy(self)
+        narrowed.policy, narrowed._known = policy, {}
+        return narrowed
+
+    def _offered(self) -> Iterator[verdicts.Declared]:
+        lifted = {lift.rule for lift in self._gate._board.current().lifts(self._caller)}
+        for name in dict.fromkeys((*self._gate._tools, *self.policy.tools)):
+            if isinstance(tool := self._declared(name), Decision):
+                continue
+            objection = verdicts.about_tier(self.policy, tool, False)
+            is_lifted = tool.tier < verdicts.TOP_TIER and f"tools.{name}.tier" in lifted
+            if not objection or objection.effect != "deny" or is_lifted:
+                yield tool
+
+    def _functions(self) -> "dict[str, Function]":
+        entries = self._gate._tools
+        return {tool.name: entries[tool.name].function for tool in self._offered() if tool.name in entries}
 
     def _stopping(self) -> Decision | None:
         return self._gate._board.current().stopping(self._caller)

@@ -43,6 +43,39 @@ class Function:
         """As the model is to see it."""
         self._named = {p.name: p for p in offered if p.kind is not p.VAR_KEYWORD}
         self._rest = next((p for p in offered if p.kind is p.VAR_KEYWORD), None)
+        self.positional = [p.name for p in offered if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        self.names_if_closed = [] if self._rest else list(self._named)
+        """Its parameters' names, or none if it takes any name."""
+        self.about = inspect.getdoc(getattr(function, "func", function)) or ""
+
+    def returns(self) -> Any:
+        try:
+            return self._hint(self.signature.return_annotation)
+        except (NameError, TypeError):
+            return Any
+
+    def by_name(self, placed: list[Any], named: dict[str, Any]) -> dict[str, Any]:
+        """Raises TypeError, as calling it would."""
+        if len(placed) > len(self.positional):
+            most = len(self.positional)
+            raise TypeError(
+                f"{_name(self.function)} takes {most} arguments by position, and got {len(placed)}"
+            )
+        arguments = dict(zip(self.positional, placed, strict=False))
+        if twice := arguments.keys() & named.keys():
+            raise TypeError(f"{_name(self.function)} got two values for the argument {min(twice)!r}")
+        return arguments | named
+
+    def wants_text(self, name: str, text: str) -> bool:
+        """Whether that parameter has a type, which this text fits."""
+        parameter = self._named.get(name) or self._rest
+        if not parameter or parameter.annotation in (_ABSENT, Any, object):
+            return False
+        try:
+            _converted(name, text, parameter.annotation)
+        except ValueError:
+            return False
+        return True
 
     def takes(self, name: str) -> bool:
         return name in self._named or (self._rest is not None and name not in self._for_session)
@@ -85,16 +118,19 @@ class Function:
     def _resolved(self, parameter: inspect.Parameter) -> Any:
         if parameter.annotation is _ABSENT:
             return _ABSENT
-        inner = inspect.unwrap(getattr(self.function, "func", self.function))
-        names = {"Session": self._session_type} | getattr(inner, "__globals__", {})
-        holder = type("holder", (), {"__annotations__": {"it": parameter.annotation}})
         try:
-            kind = typing.get_type_hints(holder, names, {}, include_extras=True)["it"]
+            kind = self._hint(parameter.annotation)
             msgspec.inspect.type_info(kind)
         except (NameError, TypeError) as error:
             problem = f"cannot check the argument {parameter.name!r} of {_name(self.function)}: {error}"
             raise TypeError(problem) from None
         return kind
+
+    def _hint(self, annotation: Any) -> Any:
+        inner = inspect.unwrap(getattr(self.function, "func", self.function))
+        names = {"Session": self._session_type} | getattr(inner, "__globals__", {})
+        holder = type("holder", (), {"__annotations__": {"it": annotation}})
+        return typing.get_type_hints(holder, names, {}, include_extras=True)["it"]
 
     def _is_for_session(self, parameter: inspect.Parameter) -> bool:
         kind = parameter.annotation

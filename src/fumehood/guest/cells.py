@@ -1,4 +1,4 @@
-"""The supervisor's side of cells: it relays them to a child interpreter, one at a time.
+"""The supervisor's side of cells: it relays them to a child interpreter for each language, one at a time.
 
 A cell can do anything to its interpreter, so the supervisor never parses what passes. A request is one line
 and so is its reply: the line's end is the cell's end. Stopping a cell is an interrupt, then another, then
@@ -7,11 +7,14 @@ death, which loses the variables and nothing else.
 
 from __future__ import annotations
 
+import _socket
+import errno
 import os
 import select
 import time
 
 from fumehood import wire
+from fumehood.guest.commands import locate
 from fumehood.guest.family import TimedJob, send_signal
 from fumehood.guest.streams import Inlet, Outlet
 from fumehood.linux.signals import signal
@@ -21,9 +24,10 @@ if TYPE_CHECKING:
     from typing import Any
 
     from fumehood.guest.supervisor import Supervisor
+    from fumehood.guest.switchboard import Switchboard
 
 _PATIENCE = 0.5
-_ESCALATION = (signal.SIGINT, signal.SIGINT, signal.SIGKILL)
+_INTERRUPTS = 2
 
 
 class Cell(TimedJob):
@@ -34,29 +38,42 @@ class Cell(TimedJob):
     signals_sent = 0
 
     def start(self) -> None:
-        self.guest.notebook.queue.append(self)
-        self.guest.notebook.advance()
+        language, notebooks = self.request.get("language", "python"), self.guest.notebooks
+        if language not in notebooks:
+            notebooks[language] = Notebook(self.guest, language)
+        self.notebook = notebooks[language]
+        self.notebook.queue.append(self)
+        self.notebook.advance()
 
     def take(self, data: bytes) -> None:
+        notebook = self.notebook
         if self.whole:
+            if notebook.running is self and notebook.switchboard:
+                notebook.switchboard.take(data)
+                self.used(len(data))
             return
         self.whole = data.endswith(b"\n")
-        if self.guest.notebook.running is self:
-            self.guest.notebook.requests.write(data)
+        if notebook.running is self:
+            notebook.relay(self, data)
         else:
             self.held += data
 
     def control(self, order: dict[str, Any]) -> None:
-        if self.guest.notebook.running is not self:
-            self.guest.notebook.queue.remove(self)
+        if "extend" in order:
+            self.extend(order["extend"])
+        elif self.notebook.running is not self:
+            self.notebook.queue.remove(self)
             self.end(exit_code=128 + signal.SIGINT)
         elif not self.signals_sent:
             self.stop()
 
     def stop(self) -> None:
-        notebook = self.guest.notebook
-        self.take(b"\n")  # A request cut short must still be one line.
-        send_signal(notebook.pid, _ESCALATION[min(self.signals_sent, len(_ESCALATION) - 1)])
+        notebook = self.notebook
+        if not self.whole:
+            self.take(b"\n")  # A request cut short must still be one line.
+        if notebook.switchboard:
+            notebook.switchboard.is_held = True
+        send_signal(notebook.pid, notebook.interrupt if self.signals_sent < _INTERRUPTS else signal.SIGKILL)
         # Second, or a cell that waits for a child would take its death for an answer and go on.
         self.guest.marks.kill(self.mark, spare=notebook.pid)
         self.signals_sent += 1
@@ -93,9 +110,14 @@ class Notebook:
     requests: Inlet
     replies: _Replies
 
-    def __init__(self, guest: Supervisor) -> None:
-        self.guest = guest
+    def __init__(self, guest: Supervisor, language: str) -> None:
+        self.guest, self._language = guest, language
+        # A shell that is waiting for a child takes SIGINT to be the child's business.
+        self.interrupt = signal.SIGUSR2 if language == "bash" else signal.SIGINT
         self.pid = 0
+        self.switchboard: Switchboard | None = None
+        self._door = -1
+        self._cpu_before = 0.0
         self.queue: list[Cell] = []
         self.running: Cell | None = None
         self._outlets: tuple[Outlet, ...] = ()
@@ -114,10 +136,20 @@ class Notebook:
                 if not self.pid:
                     self._fork()
             except OSError as error:
-                cell.send(wire.STDERR, f"fumehood: cannot start Python: {error.strerror}\n".encode())
-                cell.end(exit_code=126, state_lost=self._state_lost)
+                complaint = f"fumehood: cannot start {self._language}: {error.strerror}\n"
+                cell.send(wire.STDERR, complaint.encode())
+                cell.end(exit_code=126, errno=error.errno or errno.EIO, state_lost=self._state_lost)
                 continue
             self._begin(cell)
+
+    def relay(self, cell: Cell, request: bytes) -> None:
+        if cell.whole and cell.request.get("tools"):
+            if not self.switchboard:
+                from fumehood.guest.switchboard import Switchboard
+
+                self.switchboard = Switchboard(self.guest.loop, self._door, self._language == "javascript")
+            self.switchboard.open(cell)
+        self.requests.write(request)
 
     def discard(self) -> None:
         if self.pid:
@@ -135,9 +167,12 @@ class Notebook:
             _await_deaths(set(self.guest.marks.bearers(cell.mark)) - {self.pid})
         for outlet in self._outlets:
             outlet.release()
+        if self.switchboard:
+            self.switchboard.shut()
         if cell.on_credit:
             self.replies.resume()
-        cell.end(exit_code=exit_code, limit=cell.limit, state_lost=self._state_lost)
+        used = {} if self._language == "python" else {"cpu_time": max(self._cpu_time() - self._cpu_before, 0)}
+        cell.end(exit_code=exit_code, limit=cell.limit, state_lost=self._state_lost, **used)
         self._state_lost = False
         self.advance()
 
@@ -150,29 +185,40 @@ class Notebook:
         except OSError:  # It has shed its mark, and could not be held to a limit.
             self.discard()
         cell.start_clocks(resident=self.pid)
+        if self._language != "python":  # Which keeps a finer count of its own.
+            self._cpu_before = self._cpu_time()
         if cell.held:
-            self.requests.write(cell.held)
+            self.relay(cell, cell.held)
+
+    def _cpu_time(self) -> float:
+        return sum(self.guest.census.cpu_seconds(self.pid))
 
     def _used(self, amount: int) -> None:
         if self.running:
             self.running.used(amount)
 
     def _fork(self) -> None:
-        from fumehood.guest import interpreter
+        from fumehood.guest import interpreter, launching
 
+        environment, workspace = self.guest.environment, self.guest.workspace
+        name = launching.PROGRAMS.get(self._language)
+        program = name and locate(name, environment.get("PATH", os.defpath))
         fds: list[int] = []
         try:
             for _ in range(4):
                 fds += os.pipe()
+            fds += (end.detach() for end in _socket.socketpair())
             pid = os.fork()
         except OSError:
             for fd in fds:
                 os.close(fd)
             raise
-        their_requests, requests, replies, their_replies, stdout, their_stdout, stderr, their_stderr = fds
-        theirs = their_requests, their_replies, their_stdout, their_stderr
+        requests, replies, stdout, stderr, self._door = fds[1], fds[2], fds[4], fds[6], fds[8]
+        theirs = fds[0], fds[3], fds[5], fds[7], fds[9]
+        if pid == 0 and program:
+            launching.execute(self._language, program, theirs, environment, workspace)
         if pid == 0:
-            interpreter.main(*theirs, self.guest.environment, self.guest.workspace)
+            interpreter.main(theirs, environment, workspace)
         for fd in theirs:
             os.close(fd)
         loop = self.guest.loop
@@ -187,5 +233,9 @@ class Notebook:
         self.pid, self._dying, self._state_lost = 0, False, True
         self.requests.close()
         self.replies.close()
+        if self.switchboard:
+            self.switchboard.close()
+            self.switchboard = None
+        os.close(self._door)
         self.finish(exit_code)
         self.advance()

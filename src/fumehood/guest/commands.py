@@ -17,7 +17,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 _END_OF_INPUT = b"\x04"
 
 
@@ -147,7 +147,7 @@ def _resize(terminal: int, size: list[int]) -> None:
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", *size, 0, 0))
 
 
-def _locate(program: str, search_path: str) -> str:
+def locate(program: str, search_path: str) -> str:
     if "/" in program:
         return program
     for folder in search_path.split(":"):
@@ -168,7 +168,7 @@ def _spawn_on(
                 os.login_tty(terminal)
                 for _, fd, number in actions:
                     os.dup2(fd, number)
-                for number in _IGNORED_BY_PYTHON:
+                for number in IGNORED_BY_PYTHON:
                     signal.signal(number, signal.SIG_DFL)
                 os.execve(path, argv, environment)
             except OSError as error:
@@ -188,10 +188,10 @@ def _spawn(
         if terminal is not None:
             return _spawn_on(terminal, path, arguments, environment, actions)
         return os.posix_spawn(
-            path, arguments, environment, file_actions=actions, setsid=True, setsigdef=_IGNORED_BY_PYTHON
+            path, arguments, environment, file_actions=actions, setsid=True, setsigdef=IGNORED_BY_PYTHON
         )
 
-    path = _locate(argv[0], environment.get("PATH", os.defpath))
+    path = locate(argv[0], environment.get("PATH", os.defpath))
     try:
         return spawn(path, argv)
     except OSError as error:

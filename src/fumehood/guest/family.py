@@ -129,6 +129,9 @@ class TimedJob(Job):
             self._cpu_before = own + children
             self.guest.loop.later(seconds / _CORES, self._check_cpu)
 
+    def extend(self, seconds: float) -> None:
+        self.guest.loop.postpone(self._time_is_up, seconds)
+
     def stop_clocks(self) -> None:
         self.guest.loop.cancel(self._time_is_up)
         self.guest.loop.cancel(self._check_cpu)

@@ -1,7 +1,8 @@
 """The process that runs cells, as a notebook's kernel does. It is a workload like any other.
 
-A request is `[code, inputs, room]`, and its reply `[value, error, outputs, truncated, cpu_time]`, each one
-line of `wire.values`. Output goes through descriptors 1 and 2, so that subprocesses and C code are heard.
+A request is `[code, inputs, room]`, with the tools after them if there are any. Its reply is
+`[value, error, outputs, truncated, cpu_time]`. Each is one line of `wire.values`. Output goes through
+descriptors 1 and 2, so that subprocesses and C code are heard.
 """
 
 from __future__ import annotations
@@ -9,7 +10,6 @@ from __future__ import annotations
 import ast
 import builtins
 import ctypes
-import fcntl
 import io
 import linecache
 import os
@@ -20,10 +20,9 @@ import traceback
 import types
 
 from fumehood import wire
-from fumehood.guest import display
-from fumehood.guest.family import die_first
+from fumehood.guest import display, launching
+from fumehood.guest.launching import DOOR, REPLIES, REQUESTS, STDERR, STDOUT
 from fumehood.guest.tracebacks import LONGEST_TEXT, describe
-from fumehood.linux import calls
 from fumehood.linux.signals import signal
 from fumehood.wire import values
 
@@ -34,6 +33,8 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from typing import Any, NoReturn
 
+    from fumehood.guest.tools import Toolbox
+
 _FLAGS = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 _CO_COROUTINE, _CO_FUTURE_ANNOTATIONS = 0x80, 0x1000000
 _SIZED = frozenset((str, bytes, bytearray, list, tuple, dict, set))
@@ -42,26 +43,23 @@ _REHEARSALS = 20
 _PRACTICE = "pass; 1 + len([])"
 """What runs, as cell 0, for a request with no code."""
 _SNAPSHOT = ord("!")  # How a request starts that `snapshots` reads the rest of.
-_FIRST_PRIVATE_FD = 200  # Clear of the small numbers that scripts like to dup2 onto.
 _flush_c_streams = ctypes.CDLL(None).fflush
 
 
-def main(
-    requests: int, replies: int, stdout: int, stderr: int, environment: dict[str, str], workspace: str
-) -> NoReturn:
+def main(fds: tuple[int, ...], environment: dict[str, str], workspace: str) -> NoReturn:
     status = 1
     try:
-        requests, replies, stdout, stderr = _take_descriptors(requests, replies, stdout, stderr)
-        kernel.begin(stdout, stderr)
-        _become_fresh(environment, workspace)
+        launching.detach(fds, workspace)
+        kernel.begin()
+        launching.become_python(environment)
         home = environment["HOME"]
-        for request in _lines(requests):
+        for request in _lines(REQUESTS):
             if request[0] != _SNAPSHOT:
                 reply = memoryview(kernel.answer(request))
             else:
-                reply = memoryview(kernel.snapshot(request, requests, replies, home, workspace))
+                reply = memoryview(kernel.snapshot(request, home, workspace))
             while reply:
-                reply = reply[os.write(replies, reply) :]
+                reply = reply[os.write(REPLIES, reply) :]
         status = 0
     except BaseException:
         traceback.print_exc()
@@ -79,46 +77,9 @@ def _lines(fd: int) -> Iterator[bytes]:
             yield line
 
 
-def _take_descriptors(requests: int, replies: int, stdout: int, stderr: int) -> list[int]:
-    """Above all, let go of the supervisor's stream to the caller."""
-    signal.set_wakeup_fd(-1)
-    os.dup2(stdout, 1)
-    os.dup2(stderr, 2)
-    kept = [
-        fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, _FIRST_PRIVATE_FD)
-        for fd in (requests, replies, stdout, stderr)
-    ]
-    start = 3
-    for fd in (*kept, 2**31 - 1):  # They ascend, since each took the lowest number free.
-        if start < fd:
-            os.closerange(start, fd)
-        start = fd + 1
-    return kept
-
-
-def _become_fresh(environment: dict[str, str], workspace: str) -> None:
-    """Look like a Python that has just started here, and share no secret with a sibling."""
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    os.setsid()
-    calls.prctl(calls.PR_SET_DUMPABLE, 1)
-    calls.set_name(b"python")
-    die_first("self")
-    for name in os.environ.keys() - environment.keys():
-        del os.environ[name]
-    os.environ.update(environment)
-    if "TZ" in environment:
-        time.tzset()
-    os.chdir(workspace)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(line_buffering=True, errors="backslashreplace")
-    if extra := environment.get("PYTHONPATH"):
-        at = sys.path.index("") + 1
-        sys.path[at:at] = filter(None, extra.split(":"))
-    if numpy_random := sys.modules.get("numpy.random"):
-        numpy_random.seed()
-    if tempfile := sys.modules.get("tempfile"):
-        vars(tempfile).update(tempdir=None, _name_sequence=None)
+def _awaited(function: Any) -> Any:
+    """See `awaiting`. It is here for a function that a snapshot brings to a sandbox with no tools."""
+    return function.aio if hasattr(type(function), "is_fumehood_tool") else function
 
 
 class _SecondLook:
@@ -149,7 +110,7 @@ class Kernel:
         self._count = 0
         self._in_cell = False
         self._flags = _FLAGS
-        self._pipes = {1: -1, 2: -1}
+        self._toolbox: Toolbox | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
         # After the standard library, so that a stray `types.py` in the workspace breaks nothing.
         at = next((at for at, entry in enumerate(sys.path) if entry.endswith("-packages")), len(sys.path))
@@ -160,9 +121,9 @@ class Kernel:
         for _ in range(_REHEARSALS):
             self.answer(values.line([None, None, LONGEST_TEXT]))
 
-    def begin(self, stdout: int, stderr: int) -> None:
-        """The descriptors are spare copies of 1 and 2."""
-        self._pid, self._pipes = os.getpid(), {1: stdout, 2: stderr}
+    def begin(self) -> None:
+        self._pid = os.getpid()
+        vars(builtins)["__awaited__"] = _awaited
         sys.modules["__main__"] = self._main  # Where pickle looks.
         sys.argv, sys.path[:] = [""], self._path
         sys.meta_path.append(_SecondLook)
@@ -173,7 +134,9 @@ class Kernel:
         started, value, error, room, too_large = _cpu_time(), None, None, LONGEST_TEXT, False
         try:
             self._in_cell = True
-            code, inputs, room = values.unpack(request)
+            code, inputs, room, *offer = values.unpack(request)
+            if offer:
+                self._lay_out(offer[0])
             self._names.update(inputs or ())
             result = self._run(code)
             display.note(result)
@@ -192,12 +155,18 @@ class Kernel:
         reply = [value, error, display.collect(), too_large, _cpu_time() - started]
         return _fit(reply, room)
 
-    def snapshot(self, start: bytes, requests: int, replies: int, home: str, workspace: str) -> bytes:
+    def snapshot(self, start: bytes, home: str, workspace: str) -> bytes:
         from fumehood.guest.snapshots import serve
 
-        reply = serve(start, requests, replies, home, workspace, self._names, self._path)
+        reply = serve(start, REQUESTS, REPLIES, home, workspace, self._names, self._path)
         self._flush()
         return reply
+
+    def _lay_out(self, offer: list[Any]) -> None:
+        from fumehood.guest.tools import toolbox
+
+        self._toolbox, toolbox.door = toolbox, DOOR
+        toolbox.lay_out(offer, self._names)
 
     def _interrupt(self, number: int, frame: object) -> None:
         if self._in_cell:
@@ -210,6 +179,10 @@ class Kernel:
         linecache.cache[name] = (len(code), None, io.StringIO(code + "\n", None).readlines(), name)
         flags = self._flags
         tree = compile(code, name, "exec", flags | ast.PyCF_ONLY_AST, dont_inherit=True)
+        if self._toolbox:
+            from fumehood.guest import awaiting
+
+            awaiting.rewrite(tree, self._names)
         last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
         parts = []
         if tree.body:
@@ -250,11 +223,15 @@ class Kernel:
                 variable.set(setting)
 
     async def _evaluate(self, parts: list[types.CodeType]) -> Any:
-        for part in parts:
-            result = eval(part, self._names)
-            if part.co_flags & _CO_COROUTINE:
-                result = await result
-        return result
+        try:
+            for part in parts:
+                result = eval(part, self._names)
+                if part.co_flags & _CO_COROUTINE:
+                    result = await result
+            return result
+        finally:
+            if self._toolbox and isinstance(sys.exception(), Exception | None):
+                await self._toolbox.settle()
 
     def _failed(self, raised: BaseException) -> list[str] | None:
         """`sys.exit` ends the cell and not the interpreter, but a fork of ours ends as a script would."""
@@ -304,7 +281,7 @@ class Kernel:
         if hasattr(stream, "write") and not hasattr(stream, "flush"):
             return  # The cell's own, and all that `print` needs.
         if not os.path.exists(fd):
-            os.dup2(self._pipes[fd], fd)
+            os.dup2(STDOUT if fd == 1 else STDERR, fd)
         stream = open(fd, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
         vars(sys).update({name: stream, f"__{name}__": stream})
 

@@ -40,6 +40,10 @@ class Loop:
     def later(self, delay: float, callback: Callable[[], None]) -> None:
         self._timers[callback] = time.monotonic() + delay
 
+    def postpone(self, callback: Callable[[], None], delay: float) -> None:
+        if callback in self._timers:
+            self._timers[callback] += delay
+
     def cancel(self, callback: Callable[[], None]) -> None:
         self._timers.pop(callback, None)
 

@@ -32,7 +32,7 @@ class Supervisor:
         """Both ends of each terminal that was opened ahead of need."""
         self.asked: dict[str, None] = {}
         """The names that were looked up in vain, which the next outcome reports."""
-        self.notebook = Notebook(self)
+        self.notebooks = {"python": Notebook(self, "python")}
         self.jobs: dict[int, Job] = {}
         self.children: dict[int, Callable[[int, float], None]] = {}
         self.outgoing = bytearray()

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from fumehood.errors import SandboxError
 from fumehood.gate.steps import Wait
 from fumehood.sandbox.core import Core
-from fumehood.sandbox.steps import Background, Blocking, Notify, Step, Steps, Until
+from fumehood.sandbox.steps import Aside, Background, Blocking, Notify, Step, Steps, Until
 
 T = TypeVar("T")
 _READ_SIZE = 1 << 18
@@ -22,6 +22,7 @@ class AsyncioDriver:
         self._starting: asyncio.Future[None] | None = None
         self._waiters: dict[asyncio.Future[None], Callable[[], object]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
+        self._asides: set[asyncio.Task[None]] = set()
         self._writing = False
 
     async def start(self) -> None:
@@ -59,6 +60,8 @@ class AsyncioDriver:
                 asyncio.get_running_loop().remove_writer(stream)
                 stream.close()
             self._wake()
+            for aside in self._asides - {asyncio.current_task()}:
+                aside.cancel()
         if tasks := self._tasks - {asyncio.current_task()}:
             await asyncio.wait(tasks)
 
@@ -89,6 +92,9 @@ class AsyncioDriver:
                 return await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, work))
             case Wait(_, awaitable):
                 return await awaitable()
+            case Aside(steps):
+                self._asides.add(task := asyncio.create_task(self._drive(steps)))
+                return task.add_done_callback(self._asides.discard)
             case Background(steps):
                 self._tasks.add(task := asyncio.create_task(self._drive(steps)))
                 return task.add_done_callback(self._tasks.discard)

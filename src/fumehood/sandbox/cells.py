@@ -1,31 +1,40 @@
-"""Cells: Python that runs in the sandbox's lasting interpreter, with plain data in and out."""
+"""Cells: code that runs in one of the sandbox's lasting interpreters, with plain data in and out."""
 
+import errno
 import keyword
 import time
 from collections.abc import Mapping
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import msgspec
 
 from fumehood import wire
 from fumehood.errors import SandboxError, Unsupported
 from fumehood.gate.actions import Action
+from fumehood.policy.actions import LANGUAGES
+from fumehood.sandbox.commands import _result as command_result
 from fumehood.sandbox.core import Core
 from fumehood.sandbox.execution import CEILING, Execution, Listener, Timeout, seconds_allowed, summarise
 from fumehood.sandbox.link import Channel
+from fumehood.sandbox.notebooks import Notebook, served
 from fumehood.sandbox.results import CellError, Output, Result, Usage
 from fumehood.sandbox.sources import Feed
 from fumehood.sandbox.steps import Steps, Until
 from fumehood.wire import values
 
+if TYPE_CHECKING:
+    from fumehood.sandbox.offers import Offers
+
+Listeners = tuple[Listener, Listener]
 _RECORDED_CODE = 2000
 _LEAST_REPLY_ROOM = 1 << 20
-_INTERRUPTING = ("time", "cpu", "output")
+_INTERRUPTING = ("time", "cpu", "output", "denials")
 _STOPPED_BY = {
     "time": "TimeoutError",
     "cpu": "TimeoutError",
     "output": "OutputLimitError",
     "memory": "MemoryError",
+    "denials": "Denied",
 }
 
 
@@ -35,6 +44,8 @@ class _Reply(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
     outputs: list[tuple[str, str, Any, str]]
     cut: bool
     cpu_time: float
+    status: Annotated[int, msgspec.Meta(ge=0, le=255)] = 0
+    """A shell's."""
 
 
 _UNANSWERED = _Reply(None, None, [], False, 0.0)
@@ -46,18 +57,20 @@ def run_code(
     language: str,
     inputs: Mapping[str, object] | None,
     timeout: Timeout,
-    listeners: tuple[Listener, Listener],
+    listeners: Listeners,
 ) -> Steps[Result]:
-    if language != "python":
-        raise Unsupported(f"cells run Python, not {language!r}; use run() for other programs")
+    if language not in LANGUAGES and language not in (added := core.policy.code.interpreters):
+        raise Unsupported(
+            f"there is no language {language!r}; use one of {', '.join((*LANGUAGES, *added))}, "
+            "or give its command under code.interpreters"
+        )
     if not isinstance(code, str):
         raise TypeError(f"code must be a str, not {type(code).__name__}")
     for listener in listeners:
         if listener is not None and not callable(listener):
             raise TypeError(f"on_stdout and on_stderr take a function, not a {type(listener).__name__}")
     seconds = seconds_allowed(core, timeout)
-    room = max(core.policy.limits.output or CEILING, _LEAST_REPLY_ROOM)
-    feed = Feed(values.line([code, None if inputs is None else _pack(inputs), room]))
+    packed = None if inputs is None else _pack(inputs)
     what: dict[str, object] = {"code": code[:_RECORDED_CODE]}
     if len(code) > _RECORDED_CODE:
         import hashlib
@@ -65,44 +78,95 @@ def run_code(
         what["sha256"] = hashlib.sha256(code.encode(errors="surrogatepass")).hexdigest()
     if inputs:
         what["inputs"] = list(inputs)
-    return core.act(
-        Action("run_code", what, language=language), _cell(core, feed, seconds, room, listeners), summarise
-    )
+    action = Action("run_code", what, language=language)
+    if language == "python":
+        return core.act(action, _cell(core, language, code, packed, seconds, listeners), summarise)
+    from fumehood.sandbox import languages
+
+    what["language"] = language
+    if language == "javascript":
+        work = _cell(core, language, code, languages.for_node(packed), seconds, listeners)
+    elif language == "bash":
+        action = action._replace(command=code, env=languages.variables(inputs or {}))
+        work = _cell(core, language, code, action.env, seconds, listeners)
+    else:
+        command = languages.script_command(language, core.policy.code.interpreters[language])
+        request = {"job": "command", "command": command, "env": languages.variables(inputs or {})}
+        work = _script(core, request | {"stdin": True}, Feed(code), seconds, listeners)
+    return core.act(action, work, summarise)
+
+
+def _script(
+    core: Core, request: dict[str, Any], feed: Feed, seconds: float | None, listeners: Listeners
+) -> Steps[Result]:
+    execution = Execution(core, request, seconds, listeners)
+    yield from execution.run(feed)
+    return command_result(execution, execution.conclude(), time.monotonic())
 
 
 def _cell(
-    core: Core, feed: Feed, seconds: float | None, room: int, listeners: tuple[Listener, Listener]
+    core: Core, language: str, code: str, inputs: Any, seconds: float | None, listeners: Listeners
 ) -> Steps[Result]:
-    earlier = core.notebooks.cells
-    execution = yield from _turn(core, seconds, listeners)
+    notebook, room = core.notebooks[language], max(core.policy.limits.output or CEILING, _LEAST_REPLY_ROOM)
+    offer = _offers(core).current(language) if core.session else None
+    if language == "bash":
+        from fumehood.sandbox.languages import bash_request
+
+        feed = Feed(bash_request(code, inputs, offer))
+    else:
+        feed = Feed(values.line([code, inputs, room] if offer is None else [code, inputs, room, offer]))
+    earlier = notebook.cells
+    execution = yield from _turn(core, language, seconds, listeners, offer is not None)
     try:
         execution.reply_room = room
         yield from execution.run(feed, close_input=False)
     except BaseException:
         execution.channel.abandon()
         raise
-    return _result(core, execution, any(map(_lost_unreported, earlier)))
+    if (ending := execution.channel.ending) and ending.errno == errno.ENOENT:
+        program = "Node.js, as `node`," if language == "javascript" else language
+        raise Unsupported(f"{language} cells need {program} on the sandbox's PATH, and it is not there")
+    return _result(notebook, execution, any(map(_lost_unreported, earlier)))
+
+
+def _offers(core: Core) -> "Offers":
+    if not core.notebooks.offers:
+        from fumehood.sandbox.offers import Offers
+
+        assert core.session
+        core.notebooks.offers = Offers(core.session, core.policy)
+    return core.notebooks.offers
 
 
 def unreported_turn(core: Core) -> Steps[Execution]:
     """For work that has no `Result`. Abandon its channel at the end, and the next cell reports a loss."""
-    earlier = core.notebooks.cells
-    execution = yield from _turn(core, core.policy.limits.time, (None, None))
-    core.notebooks.cells = [*filter(_lost_unreported, earlier), *core.notebooks.cells]
+    notebook = core.notebooks["python"]
+    earlier = notebook.cells
+    execution = yield from _turn(core, "python", core.policy.limits.time, (None, None), False)
+    notebook.cells = [*filter(_lost_unreported, earlier), *notebook.cells]
     return execution
 
 
-def _turn(core: Core, seconds: float | None, listeners: tuple[Listener, Listener]) -> Steps[Execution]:
-    ahead = [cell for cell in core.notebooks.cells if not cell.over()]
-    execution = Execution(
-        core, {"job": "cell", "fresh": core.notebooks.interpreter_is_suspect}, seconds, listeners
-    )
+def _turn(
+    core: Core, language: str, seconds: float | None, listeners: Listeners, has_tools: bool
+) -> Steps[Execution]:
+    notebook = core.notebooks[language]
+    ahead = [cell for cell in notebook.cells if not cell.over()]
+    if ahead and any(cell in served.get() for cell in ahead):
+        raise SandboxError(f"a tool cannot use the {language} interpreter, which is waiting for that tool")
+    request = {"job": "cell", "language": language, "fresh": notebook.is_suspect, "tools": has_tools}
+    if has_tools:
+        from fumehood.sandbox.toolcalls import CallingExecution
+
+        execution: Execution = CallingExecution(core, request, seconds, listeners, _offers(core).session)
+    else:
+        execution = Execution(core, request, seconds, listeners)
     try:
-        core.notebooks.interpreter_is_suspect = False
-        core.notebooks.cells = [*ahead, execution.channel]
+        notebook.is_suspect = False
+        notebook.cells = [*ahead, execution.channel]
         if ahead:  # Cells take turns, and a cell's time starts with its own.
             yield Until(lambda: all(cell.over() for cell in ahead))
-            core.notebooks.cells = [cell for cell in core.notebooks.cells if cell not in ahead]
+            notebook.cells = [cell for cell in notebook.cells if cell not in ahead]
             execution.start_clock()
     except BaseException:
         execution.channel.abandon()
@@ -115,13 +179,13 @@ def _lost_unreported(cell: Channel) -> bool:
     return bool(cell.abandoned and cell.ending and cell.ending.state_lost)
 
 
-def _result(core: Core, execution: Execution, lost_earlier: bool) -> Result:
+def _result(notebook: Notebook, execution: Execution, lost_earlier: bool) -> Result:
     line = execution.captured[wire.REPLY]
     answered = line.endswith(b"\n")
     try:
         reply = msgspec.convert(values.unpack(line), _Reply) if answered else _UNANSWERED
     except (ValueError, msgspec.ValidationError):
-        core.notebooks.interpreter_is_suspect = True
+        notebook.is_suspect = True
         raise SandboxError(
             "the cell's interpreter sent a malformed reply; the next cell gets a new one"
         ) from None
@@ -137,7 +201,7 @@ def _result(core: Core, execution: Execution, lost_earlier: bool) -> Result:
     elif not answered:
         error = CellError("InterpreterDied", f"the interpreter ended with status {ending.exit_code}", "")
     return Result(
-        exit_code=ending.exit_code or int(error is not None),
+        exit_code=ending.exit_code or reply.status or int(error is not None),
         stdout_bytes=bytes(execution.captured[wire.STDOUT]),
         stderr_bytes=bytes(execution.captured[wire.STDERR]),
         value=reply.value,
@@ -148,7 +212,7 @@ def _result(core: Core, execution: Execution, lost_earlier: bool) -> Result:
         denials=execution.denials,
         hints=execution.hints,
         limit=limit or ("output" if reply.cut else None),
-        usage=Usage(time.monotonic() - execution.started, reply.cpu_time),
+        usage=Usage(time.monotonic() - execution.started, reply.cpu_time or ending.cpu_time),
     )
 
 

@@ -117,8 +117,8 @@ class Execution:
 
     def wait(self, ready: Callable[[], object]) -> Steps[None]:
         """The clock is read here too, since a guest that never stops talking is always ready."""
-        in_time = yield Until(ready, self.deadline)
-        if self.channel.over() or (in_time and (not self.deadline or time.monotonic() < self.deadline)):
+        yield Until(ready, self.deadline)
+        if self.channel.over() or not self.deadline or time.monotonic() < self.deadline:
             return
         self.channel.stop()
         if not (yield Until(self.channel.over, time.monotonic() + GRACE)):
@@ -129,6 +129,9 @@ class Execution:
     def take(self) -> tuple[int, bytes]:
         """The next piece that the output limit lets through, which is also kept while there is room."""
         lane, data = self.channel.take()
+        if lane == wire.CALL:
+            self.take_calls(data)
+            return lane, b""
         if lane == wire.REPLY:
             if len(self.captured[lane]) + len(data) > self.reply_room:
                 self.core.break_off("the sandbox sent a larger reply than it may, and was ended")
@@ -143,10 +146,16 @@ class Execution:
         if len(kept) < len(data):
             self.truncated = True
             if self.ends_at_output_limit and not self.limit:
-                self.limit = "output"
-                self.channel.stop()
-                self.deadline = min(self.deadline or float("inf"), time.monotonic() + GRACE)
+                self.stop_at("output")
         return lane, kept if self.ends_at_output_limit else data
+
+    def take_calls(self, data: bytes) -> None:
+        raise NotImplementedError  # The link admits them only for a cell that has tools.
+
+    def stop_at(self, limit: str) -> None:
+        self.limit = limit
+        self.channel.stop()
+        self.deadline = min(self.deadline or float("inf"), time.monotonic() + GRACE)
 
     def decode(self, lane: int, data: bytes) -> str:
         """No data means the end of the lane."""

@@ -36,6 +36,8 @@ def _spell(request: dict[str, object]) -> bytes:
 
 
 class Channel:
+    may_call = False
+
     def __init__(self, link: "Link", number: int, window: int) -> None:
         self._link, self._number = link, number
         self._allowance = window + wire.OVERDRAFT
@@ -90,7 +92,7 @@ class Channel:
             self._link.outgoing += wire.frame(self._number, kind, body)
 
     def receive(self, kind: int, body: bytes) -> None:
-        if kind > wire.INPUT and body:
+        if kind > wire.INPUT and body and (kind != wire.CALL or self.may_call):
             self._allowance -= len(body)
             if self._allowance < 0:
                 raise wire.ProtocolError("more data than it had credit for")

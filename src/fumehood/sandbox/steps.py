@@ -37,5 +37,11 @@ class Background(NamedTuple):
     steps: "Steps[None]"
 
 
-Step = Until | Notify | Blocking | Background | Wait
+class Aside(NamedTuple):
+    """As `Background`, for steps that run the user's code: closing the sandbox does not wait for them."""
+
+    steps: "Steps[None]"
+
+
+Step = Until | Notify | Blocking | Background | Aside | Wait
 Steps = Generator[Step, Any, T]

@@ -17,8 +17,9 @@ from typing import Any, TypeVar
 
 from fumehood import clock
 from fumehood.errors import SandboxError
+from fumehood.gate.steps import aside
 from fumehood.sandbox.core import Core
-from fumehood.sandbox.steps import Background, Notify, Step, Steps, Until
+from fumehood.sandbox.steps import Aside, Background, Notify, Step, Steps, Until
 
 T = TypeVar("T")
 _READ_SIZE = (120 << 10,)  # Below the size that malloc would map afresh each time.
@@ -74,6 +75,8 @@ class ThreadDriver:
                 self._stream.close()
 
     def _perform(self, step: Step) -> Any:
+        if isinstance(step, Aside):
+            return aside(lambda: self.run(step.steps))
         self._flush()
         try:
             self._lock.release()

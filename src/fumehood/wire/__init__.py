@@ -1,8 +1,8 @@
 """The frames that cross between the caller and a sandbox's guest, over any byte stream.
 
 A frame is a length, a channel and a kind, then a body of at most `MAX_BODY` bytes. Each action has a channel
-of its own: one side sends OPEN, data flows both ways, and the other side closes it with END. The caller
-opens odd channels; even ones are left for requests from the guest.
+of its own: the caller sends OPEN, data flows both ways, and the guest closes it with END. The guest opens
+none: a tool call travels in the channel of its cell, and so ends with it.
 
 Data is paid for with credit, per channel and direction. A sender starts with one window, and gets CREDIT as
 the receiver uses the data up, so a slow reader holds up nobody else. A sender may overdraw by `OVERDRAFT`
@@ -14,13 +14,15 @@ import struct
 OPEN, CONTROL, END = 1, 2, 3
 """These three carry a JSON object."""
 CREDIT, EOF = 4, 5
-INPUT, STDOUT, STDERR, REPLY = 8, 9, 10, 11
-"""The lanes of data: one towards whoever serves the channel, and three back."""
+INPUT, STDOUT, STDERR, REPLY, CALL = 8, 9, 10, 11, 12
+"""The lanes of data: one towards the guest, and four back. A cell's calls are answered on INPUT."""
 
 MAX_BODY = 1 << 20
 CHUNK = 1 << 16
 WINDOW = 1 << 19
 OVERDRAFT = 4 << 20
+MOST_CALLS, LONGEST_CALL = 32, 4 << 20
+"""Of one cell's tool calls: how many may be unanswered at once, and the bytes of each."""
 
 AMOUNT = struct.Struct("<I")
 _HEADER = struct.Struct("<IIB")
@@ -46,7 +48,7 @@ class Parser:
             length, channel, kind = _HEADER.unpack_from(data, at)
             if length > MAX_BODY:
                 raise ProtocolError(f"a frame of {length} bytes, where the most is {MAX_BODY}")
-            if not (OPEN <= kind <= EOF or INPUT <= kind <= REPLY):
+            if not (OPEN <= kind <= EOF or INPUT <= kind <= CALL):
                 raise ProtocolError(f"a frame of the unknown kind {kind}")
             start = at + _HEADER.size
             if start + length > len(data):

@@ -98,6 +98,7 @@ _BUILDERS: dict[str, Callable[[Any], Any]] = {
     "set": lambda items: set(_spread(items)),
     "frozenset": lambda items: frozenset(_spread(items)),
     "int": lambda text: int(text, 16),
+    "float": lambda text: float(str.__str__(text)),  # Strict JSON, such as Node's, has no NaN.
     "bytes": binascii.a2b_base64,
     "bytearray": lambda text: bytearray(binascii.a2b_base64(text)),
     "complex": lambda parts: complex(*parts),

@@ -65,6 +65,8 @@ class _Saver(Pickler):
 def save(writer: Writer, names: dict[str, Any]) -> tuple[list[str], dict[str, str]]:
     """The names that were saved, and why the others were not."""
     chosen = [each for each in names.copy().items() if type(each[0]) is str and each[0] not in _PYTHONS_OWN]
+    if tools := sys.modules.get("fumehood.guest.tools"):  # They are the session's, and come with it.
+        chosen = [each for each in chosen if not tools.toolbox.owns(*each)]
     chosen.sort(key=lambda each: _rank(each[1]))
     failures: dict[str, str] = {}
     groups = _find_groups(chosen, names, failures)

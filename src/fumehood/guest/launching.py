@@ -1,0 +1,85 @@
+"""From a fork of the supervisor to the interpreter of a language."""
+
+from __future__ import annotations
+
+import fcntl
+import io
+import os
+import sys
+import time
+
+from fumehood import wire
+from fumehood.guest.commands import IGNORED_BY_PYTHON
+from fumehood.guest.family import die_first
+from fumehood.linux import calls
+from fumehood.linux.signals import signal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
+_FIRST_PRIVATE_FD = 200  # Clear of the small numbers that scripts like to dup2 onto.
+REQUESTS, REPLIES, STDOUT, STDERR, DOOR = range(_FIRST_PRIVATE_FD, _FIRST_PRIVATE_FD + 5)
+PROGRAMS = {"javascript": "node", "bash": "bash"}
+_FOLDER = os.path.dirname(__file__)
+
+
+def detach(fds: tuple[int, ...], workspace: str) -> None:
+    """`fds` get the numbers above, in order. Above all, let go of the supervisor's stream to the caller."""
+    signal.set_wakeup_fd(-1)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    if max(fds) >= REQUESTS:
+        fds = tuple(fcntl.fcntl(fd, fcntl.F_DUPFD, DOOR + 1) for fd in fds)
+    for number, fd in enumerate(fds, REQUESTS):
+        os.dup2(fd, number, inheritable=False)
+    os.dup2(STDOUT, 1)
+    os.dup2(STDERR, 2)
+    os.closerange(3, REQUESTS)
+    os.closerange(DOOR + 1, 2**31 - 1)
+    os.setsid()
+    calls.prctl(calls.PR_SET_DUMPABLE, 1)
+    die_first("self")
+    os.chdir(workspace)
+
+
+def become_python(environment: dict[str, str]) -> None:
+    """Look like a Python that has just started here, and share no secret with a sibling."""
+    calls.set_name(b"python")
+    for name in os.environ.keys() - environment.keys():
+        del os.environ[name]
+    os.environ.update(environment)
+    if "TZ" in environment:
+        time.tzset()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(line_buffering=True, errors="backslashreplace")
+    if extra := environment.get("PYTHONPATH"):
+        at = sys.path.index("") + 1
+        sys.path[at:at] = filter(None, extra.split(":"))
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed()
+    if tempfile := sys.modules.get("tempfile"):
+        vars(tempfile).update(tempdir=None, _name_sequence=None)
+
+
+def execute(
+    language: str, program: str, fds: tuple[int, ...], environment: dict[str, str], workspace: str
+) -> NoReturn:
+    try:
+        detach(fds, workspace)
+        for fd in range(REQUESTS, DOOR + 1):
+            os.set_inheritable(fd, True)
+        for number in IGNORED_BY_PYTHON:
+            signal.signal(number, signal.SIG_DFL)
+        if language == "javascript":
+            numbers = map(str, (REQUESTS, REPLIES, DOOR, wire.LONGEST_CALL))
+            os.execve(program, ["node", "--expose-internals", f"{_FOLDER}/kernel.js", *numbers], environment)
+        os.dup2(0, 2)  # Bash complains that it has no terminal. Descriptor 0 is /dev/null.
+        os.dup2(REQUESTS, 0)
+        os.close(REQUESTS)
+        argv = ["bash", "--noediting", "--rcfile", f"{_FOLDER}/kernel.bash", "+m", "-i"]
+        os.execve(program, argv, environment | {"FUMEHOOD_PYTHON": sys.executable})
+    except OSError as error:
+        os.write(STDERR, f"fumehood: cannot start {program}: {error.strerror}\n".encode())
+    finally:
+        os._exit(126)

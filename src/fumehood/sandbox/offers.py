@@ -1,0 +1,32 @@
+"""The tools that a sandbox offers its cells, in the form that each language's interpreter takes."""
+
+from typing import Any
+
+from fumehood.gate.session import Session
+from fumehood.gate.signature import Function
+from fumehood.gate.stubs import Stubs
+from fumehood.policy import Policy
+
+
+class Offers:
+    def __init__(self, session: Session, policy: Policy) -> None:
+        self.session = session._under(policy)
+        self._made: dict[str, tuple[dict[str, Function], Any]] = {}
+
+    def current(self, language: str) -> Any:
+        """Tools may be registered, and grants may come and go, between two cells."""
+        functions = self.session._functions()
+        if not (made := self._made.get(language)) or made[0] != functions:
+            made = self._made[language] = functions, _offer(functions, language)
+        return made[1]
+
+
+def _offer(functions: dict[str, Function], language: str) -> Any:
+    stubs = Stubs(functions, language)
+    named = [(stubs.spellings[name], name, function) for name, function in functions.items()]
+    if language == "bash":
+        return [word for spelling, name, _ in named for word in (spelling, name)]
+    if language == "javascript":
+        return [[spelling, name, function.names_if_closed] for spelling, name, function in named]
+    tools = [[spelling, name, function.about, stubs.declarations[name]] for spelling, name, function in named]
+    return [tools, list(stubs.types), stubs.preamble() if stubs.types else ""]
