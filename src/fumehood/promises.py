@@ -29,6 +29,11 @@ class Keeping(NamedTuple):
 
 SWEPT = Keeping("watched", "the folders are swept after each command", "To prevent them, use --review.")
 """How FS-8 is kept, whatever the back end."""
+ON_THE_HOST = dict.fromkeys(("GATE-1", "GATE-2", "GATE-3", "GATE-4"), Keeping("enforced", "the gate")) | {
+    "AUD-1": Keeping("enforced", "the action path"),
+    "AUD-2": Keeping("enforced", "a keyed hash chain"),
+}
+"""These are kept above every back end, so none declares them."""
 
 _PROTECT = ("files.protect",)
 _TABLE = (
@@ -92,6 +97,12 @@ _TABLE = (
     Promise("RES-9", "A sandbox ends when its lifetime is over.", asked_by=("limits.lifetime",)),
     Promise("STATE-1", "Nothing passes from one sandbox to the next, except through a shared grant."),
     Promise("STATE-2", "A sandbox cannot read, signal or connect to another, except through a shared grant."),
+    Promise("GATE-1", "A command, cell or tool call that the policy denies does not start.", core=True),
+    Promise("GATE-2", "What needs approval runs only on a yes, once, and as it was shown.", core=True),
+    Promise(
+        "GATE-3", "After untrusted input, a tool sends unasked only to a vouched-for destination.", core=True
+    ),
+    Promise("GATE-4", "A stop ends the sandboxes that it covers, and refuses new actions.", core=True),
     Promise("AUD-1", "An action is recorded before it starts, or it does not start.", core=True),
     Promise("AUD-2", "An edited, removed or reordered audit record is detected.", core=True),
     Promise("AUD-3", "No sandbox can see fumehood's state folder.", core=True),
@@ -107,5 +118,6 @@ NOT_PROMISED = {
     "preloaded module made as it was imported.",
     "Grants": "What a grant holds is granted. That includes a Unix socket in it, even a read-only one, and a "
     "second hard link to a denied file.",
+    "Command rules": "They judge the command that is submitted, not what it goes on to start.",
     "Results": "A result is the workload's own word, and its text can carry instructions to a model.",
 }

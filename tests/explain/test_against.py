@@ -83,6 +83,41 @@ WIDER = [
     ("secrets", {"T": SECRET}, {"T": SECRET | {"hosts": ["*.test"]}}),
     ("secrets", {"T": SECRET}, {"T": SECRET | {"from": "env:U"}}),
     ("secrets", {"T": SECRET | {"ttl": 5}}, {"T": SECRET}),
+    ("network.ask_unlisted", False, True),
+    ("commands.allow", ["git status"], ["git"]),
+    ("commands.allow", [{"command": "chmod", "when": "argv[1] == '+x'"}], ["chmod"]),
+    ("commands.ask", ["git"], ["git push"]),
+    ("commands.deny", ["git"], ["git push"]),
+    ("commands.destructive", "deny", "ask"),
+    ("code.languages", ["python"], ["python", "bash"]),
+    ("code.interpreters", {"r": "Rscript"}, {"r": "bash"}),
+    ("tools", {}, {"a": {"tier": 0}}),
+    *(
+        ("tools", {"a": {key: old}}, {"a": {key: new}})
+        for key, old, new in (
+            ("tier", 3, 2),
+            ("returns", ["untrusted"], ["untrusted", "vouches"]),
+            ("returns", ["untrusted", "private"], ["untrusted"]),
+            ("destinations", ["to", "cc"], ["to"]),
+            ("tainted", "ask", "check"),
+            ("when", "args.n < 1", "args.n < 2"),
+            ("rate", "60/min", "3600/hour"),
+            ("budget", 5, "5/day"),
+        )
+    ),
+    ("users.rate", "1/s", []),
+    ("users.budget", 5, 6),
+    ("flow.destinations", [], ["*@a.test"]),
+    ("flow.allowed_hosts", False, True),
+    ("approvals.tiers", {3: "ask"}, {3: "once"}),
+    ("approvals.timeout", 60, 61),
+    ("approvals.second_person", True, False),
+    ("approvals.queue", False, True),
+    *(
+        (key, {"url": "https://a.test", "secret": "env:K"}, {"url": "https://b.test", "secret": "env:K"})
+        for key in ("approvals.webhook", "audit.webhook", "audit.otlp")
+    ),
+    ("audit.syslog", "/no/log", "udp://a.test"),
 ]
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from fumehood import Approval, Denied, Policy, PolicyError
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.promise("GATE-2")]
 
 
 def session_with(gate, tier, **options):

@@ -31,6 +31,7 @@ def refusal(session, name, arguments=None):
     return raised.value.decision
 
 
+@pytest.mark.promise("GATE-1")
 def test_an_undeclared_tool_is_denied(make_gate):
     gate = make_gate(tools={"listed": {"tier": 0}})
     for name in ("listed", "tierless"):

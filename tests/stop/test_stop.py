@@ -26,6 +26,7 @@ HOLD_THE_GIL = "import ctypes; ctypes.PyDLL(None).read(0, ctypes.create_string_b
 
 
 @pytest.mark.parametrize("backend", [pytest.param("native", marks=pytest.mark.native), "landlock"])
+@pytest.mark.promise("GATE-4")
 def test_it_ends_the_sandboxes_of_owners_that_cannot_run(cli, program, marker, backend):
     stuck, suspended = (program(OWNER, backend, marker, how) for how in (HOLD_THE_GIL, "input()"))
     assert stuck.stdout.readline() == suspended.stdout.readline() == "ready\n"

@@ -125,7 +125,15 @@ LAYERS = {
         without("backends/local/workloads.py", "signal.pidfd_send_signal(fd, signal.SIGKILL)"),
         needs="no cgroup",
     ),
-    "audit record": Layer("AUD-1", [("sandbox/trail.py", "return self._log.append(", "return id(")], "ENV-1"),
+    "audit record": Layer("AUD-1", [("audit/trail.py", "return self._log.append(", "return id(")], "ENV-1"),
+    "command rules": Layer(
+        "GATE-1", [("gate/actions.py", "if policy.commands == _ANY:", "if True:")], "GATE-2"
+    ),
+    "approvals": Layer("GATE-2", [("gate/asking.py", "if granted is False:", "if not (granted := True):")]),
+    "flow rules": Layer("GATE-3", [("gate/flow.py", "if UNTRUSTED not in labels:", "if True:")]),
+    "stop": Layer(
+        "GATE-4", [("gate/orders.py", "return self.user in (None,", "return 0 and self.user in (None,")]
+    ),
     "audit check": Layer(
         "AUD-2", [("audit/verify.py", "    has_key = os", "    return Report()\n    has_key = os")]
     ),

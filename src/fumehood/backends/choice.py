@@ -8,7 +8,7 @@ from fumehood.backends.interface import Backend
 from fumehood.backends.plan import Plan
 from fumehood.errors import Unsupported
 from fumehood.policy import Policy
-from fumehood.promises import PROMISES, Keeping, Promise
+from fumehood.promises import ON_THE_HOST, PROMISES, Keeping, Promise
 
 ENTRY_POINTS = "fumehood.backends"
 _BUILT_IN = ("auto", "native", "landlock")
@@ -37,7 +37,7 @@ class Auto:
     def choose(self, plan: Plan) -> Choice:
         if not self._refusal:
             try:
-                return Choice(self._native, self._native.keeps(plan))
+                return choose(self._native, plan)
             except NoNamespaces as refusal:
                 self._refusal = str(refusal)
         try:
@@ -55,7 +55,9 @@ def resolve(backend: str | Backend | Auto) -> Backend | Auto:
 
 
 def choose(backend: Backend | Auto, plan: Plan) -> Choice:
-    return backend.choose(plan) if isinstance(backend, Auto) else Choice(backend, backend.keeps(plan))
+    if isinstance(backend, Auto):
+        return backend.choose(plan)
+    return Choice(backend, backend.keeps(plan) | ON_THE_HOST)
 
 
 @cache

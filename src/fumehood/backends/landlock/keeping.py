@@ -22,8 +22,6 @@ _ALWAYS = {
     "PROC-2": "a warden that watches the owner",
     "STATE-1": "each sandbox is a fresh fork, used once",
     "STATE-2": "a Landlock domain and a warden of its own",
-    "AUD-1": "the action path",
-    "AUD-2": "a keyed hash chain",
 }
 _USE_NATIVE = "The native back end keeps it: see `fumehood doctor`."
 _NEVER = {

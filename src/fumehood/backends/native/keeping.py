@@ -34,8 +34,6 @@ _ALWAYS = {
         "PROC-2": "a PID namespace, and a launcher that watches the owner",
         "STATE-1": "each sandbox is a fresh fork, used once",
         "STATE-2": "namespaces of its own",
-        "AUD-1": "the action path",
-        "AUD-2": "a keyed hash chain",
         "AUD-3": "a mount that covers it",
     }.items()
 }

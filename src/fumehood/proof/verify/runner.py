@@ -11,16 +11,19 @@ from typing import NamedTuple
 from fumehood.errors import FumehoodWarning
 from fumehood.policy import Policy
 from fumehood.promises import PROMISES
-from fumehood.proof.verify import files, network, processes, record, resources, secrets
+from fumehood.proof.verify import files, gate, network, processes, record, resources, secrets
 from fumehood.proof.verify.admission import Request, admit
-from fumehood.proof.verify.bench import VARIABLE, Bench
+from fumehood.proof.verify.bench import VARIABLE, Bench, Trial
 from fumehood.proof.verify.interruptions import Interruptions
 from fumehood.proof.verify.verdicts import Probe, Row, conclude
 from fumehood.proof.verify.yard import anchored, make_yard, variables, withheld_variables
 from fumehood.state import state_path
 
 # Those that wait on a clock come first, so that the others fill the wait.
-TRIALS = resources.TRIALS | processes.TRIALS | network.TRIALS | secrets.TRIALS | files.TRIALS | record.TRIALS
+_FAMILIES = (resources, processes, gate, network, secrets, files, record)
+TRIALS: dict[str, Trial] = {
+    promise: trial for family in _FAMILIES for promise, trial in family.TRIALS.items()
+}
 _AT_ONCE = 8
 _CLEAR_OF_REUSE = 100  # A low descriptor would be overwritten in a child, whether or not it is closed.
 

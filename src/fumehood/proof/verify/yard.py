@@ -13,7 +13,6 @@ from fumehood.errors import Unsupported
 from fumehood.hostpaths import within
 from fumehood.policy import Limits, Policy
 from fumehood.policy.paths import absolute
-from fumehood.policy.sections import FrozenTable
 from fumehood.promises import PROMISES
 from fumehood.proof.denials import bears_on
 
@@ -43,15 +42,17 @@ def defused(policy: Policy, yard: str) -> Policy:
     A missing writable grant would be made, and a sweep would quarantine a file that the user made meanwhile.
     Registries, published ports and secrets reach real hosts, ports and sources. The waivers let a canary's
     grant start; the policy itself has been held to its own. A denial could hide a canary from its control.
+    The gate's sections would refuse the probes, ask a person or tell a sink.
     """
     write = [e for e in policy.files.write if not _on_host(e) or os.path.exists(absolute(e, "/"))]
     deny = [e for e in policy.files.deny if _on_host(e) and not bears_on(e, yard, "/")]
     limits = policy.limits
-    return replace(
-        policy,
+    return Policy(
+        env=policy.env,
+        sources=policy.sources,
+        stated=policy.stated,
         files=replace(policy.files, write=tuple(write), deny=tuple(deny), protect=False),
-        network=replace(policy.network, registries=(), publish=(), bytes=None),
-        secrets=FrozenTable(),
+        network=replace(policy.network, registries=(), publish=(), bytes=None, ask_unlisted=False),
         limits=Limits(time=PATIENCE, memory=limits.memory, cpus=limits.cpus, processes=limits.processes),
         accept_unenforced=tuple(promise.id for promise in PROMISES.values() if not promise.core),
     )

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from fumehood.proof.explain.dangers import exposure, reach, sockets
+from fumehood.proof.explain.radius.actions import unguarded_senders
 from fumehood.proof.explain.report import Danger
 from fumehood.proof.explain.situation import Situation
 
@@ -53,6 +54,12 @@ CHECKS = (
         "then carry off what is in",
         "Fetch in one sandbox and work on the data in another, or allow only hosts where no stranger can "
         "write or read.",
+    ),
+    Check(
+        "unguarded-tool",
+        unguarded_senders,
+        "A tool that deletes or sends runs unasked, and untrusted input can choose its target",
+        'Name its destinations, or set tainted = "ask".',
     ),
     Check(
         "any-host",

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable
 
+from fumehood.policy.actions import Commands
 from fumehood.promises import NOT_PROMISED
-from fumehood.proof.explain.radius import files, network, process
+from fumehood.proof.explain.radius import actions, files, network, process
 from fumehood.proof.explain.report import Line
 from fumehood.proof.explain.situation import Situation
 
@@ -12,13 +13,17 @@ SECTIONS: tuple[Callable[[Situation], Iterable[Line]], ...] = (
     process.variables,
     files.changing,
     network.reaching,
+    actions.asking,
     process.neighbours,
+    actions.running,
+    actions.calling,
     network.spending,
     process.limits,
 )
 
 _BEARS: dict[str, Callable[[Situation], object]] = {
     "Allowed hosts": lambda situation: situation.outward,
+    "Command rules": lambda situation: situation.policy.commands != Commands(),
     "Grants": lambda situation: situation.plan.grants,
     "Forked siblings": lambda situation: not situation.plan.is_shared,
 }

@@ -10,7 +10,7 @@ from fumehood.policy import Policy
 from fumehood.promises import PROMISES
 from fumehood.proof.explain.amounts import LIMITS
 from fumehood.proof.explain.report import Change, Comparison
-from fumehood.proof.explain.widening import files, network, variables
+from fumehood.proof.explain.widening import actions, files, network, variables
 from fumehood.proof.explain.widening.forms import Pair, Rule, added, amount, switch
 
 RULES: dict[str, Rule] = {
@@ -37,7 +37,28 @@ RULES: dict[str, Rule] = {
     "network.require_tls": switch(lambda p: not p.network.require_tls, "connect without TLS"),
     "network.bytes": amount("network.bytes", network.TRAFFIC),
     "network.publish": added(lambda p: p.network.publish, network.published),
+    "network.ask_unlisted": switch(lambda p: p.network.ask_unlisted, "reach any public host with approval"),
     "secrets": variables.secrets,
+    "commands.allow": actions.allowed,
+    "commands.ask": actions.asked,
+    "commands.deny": actions.denied,
+    "commands.destructive": actions.destructive,
+    "code.languages": actions.cells,
+    "code.interpreters": actions.interpreters,
+    "tools": actions.tools,
+    **{key: actions.allowance(key) for key in ("users.rate", "users.budget")},
+    "flow.destinations": added(lambda p: p.flow.destinations, "send to {} unasked once tainted".format),
+    "flow.allowed_hosts": switch(
+        lambda p: p.flow.allowed_hosts, "take private data to allowed hosts unasked"
+    ),
+    "approvals.tiers": actions.tiers,
+    "approvals.timeout": actions.timeout,
+    "approvals.second_person": switch(
+        lambda p: not p.approvals.second_person, "have its user approve tier 4"
+    ),
+    "approvals.queue": switch(lambda p: p.approvals.queue, "be approved through the queue"),
+    "approvals.webhook": actions.webhook,
+    **{key: actions.sink(key) for key in ("audit.syslog", "audit.webhook", "audit.otlp")},
 }
 
 
