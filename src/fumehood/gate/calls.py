@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from fumehood.gate.session import Session
 
 _RECORDED = 2000
+_MAPPINGS = (dict, Mapping)  # The abstract class is slow to ask.
 
 
 class Call:
@@ -100,7 +101,7 @@ class Call:
             return tool
         self._tool = tool
         try:
-            if not isinstance(self._given, Mapping):
+            if not isinstance(self._given, _MAPPINGS):
                 raise ValueError(f"they must map names to values, and are a {type(self._given).__name__}")
             check = self._entry.function.check if self._entry else signature.unchecked
             self._values, self._data = check(self._given)
@@ -116,7 +117,7 @@ class Call:
 
     def _weigh(self) -> Decision:
         """The first denial, or else all that a person has still to approve."""
-        session, asks, allowance = self._session, [], Decision.allow(f"tools.{self._name}")
+        session, asks, allowance = self._session, [], Decision("allow", f"tools.{self._name}")
         for objection in self._objections():
             lifts = session._gate._board.current().lifts(session._caller)
             if lift := verdicts.lifting(objection, self._tool, lifts, self._variables):
@@ -125,10 +126,10 @@ class Call:
                 return objection
             elif objection.rule not in self._approved:
                 asks.append(objection)
-        self._asks = asks = list(dict.fromkeys(asks))
         if asks:
+            self._asks = asks = list(dict.fromkeys(asks))
             return Decision("ask", asks[0].rule, ". Also, ".join(ask.reason for ask in asks))
-        return next(iter(self._approved.values()), allowance)
+        return next(iter(self._approved.values())) if self._approved else allowance
 
     def _objections(self) -> Iterator[Decision]:
         session, tool, policy = self._session, self._tool, self._session.policy
@@ -192,7 +193,7 @@ class Call:
 
     def _what(self) -> dict[str, object]:
         data = self._data or self._given
-        pairs = data.items() if isinstance(data, Mapping) else ()
+        pairs = data.items() if isinstance(data, _MAPPINGS) else ()
         return {"tool": self._name[:200], "arguments": {str(k)[:200]: _brief(v) for k, v in list(pairs)[:50]}}
 
 

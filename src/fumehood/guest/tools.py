@@ -93,7 +93,11 @@ class Tool:
 
     def _request(self, arguments: tuple[object, ...], named: dict[str, object]) -> bytes:
         request = values.line(
-            [self._name, values.pack(list(arguments), _simpler), values.pack(named, _simpler)]
+            [
+                self._name,
+                values.pack(list(arguments), _simpler),
+                values.pack(named, _simpler) if named else None,
+            ]
         )
         if len(request) > wire.LONGEST_CALL:
             raise ValueError(f"a tool's arguments may take {wire.LONGEST_CALL} bytes, and these take more")

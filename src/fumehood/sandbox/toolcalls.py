@@ -18,7 +18,7 @@ from fumehood import wire
 from fumehood.decision import Decision
 from fumehood.errors import AuditError, Denied
 from fumehood.gate.calls import Call
-from fumehood.gate.plain import plain
+from fumehood.gate.plain import SCALARS, plain
 from fumehood.gate.session import Session
 from fumehood.sandbox import languages
 from fumehood.sandbox.core import Core
@@ -72,7 +72,8 @@ class CallingExecution(Execution):
     def wait(self, ready: Callable[[], object]) -> Steps[None]:
         while self._arrived:
             yield Aside(self._serve(self._arrived.popleft()))
-        self._send()
+        if self._answers:
+            self._send()
         yield from super().wait(lambda: ready() or (self._answers and self.channel.credit > 0))
 
     def conclude(self, error: str = "") -> Ending:
@@ -167,7 +168,8 @@ class CallingExecution(Execution):
 
     def _encoded(self, answer: list[Any]) -> bytes:
         try:
-            data = self.core.scrubbed(plain(answer, text_keys=False))
+            is_plain = type(answer[1]) in SCALARS
+            data = self.core.scrubbed(answer if is_plain else plain(answer, text_keys=False))
             if self._language == "bash":
                 data = ["ok", languages.bash_output(data[1])] if data[0] == "ok" else data
             packed = values.pack(data, repr)
