@@ -15,6 +15,7 @@ _COMMON = frozenset(
     ly gg tv ru cn uk de fr nl eu jp br in us ca au ch it es se no tk ml ga cf gq su ws icu onion""".split()  # noqa: SIM905
 )
 _ACTIVE = "https?|ftp|wss?|file|mailto|data|javascript|vbscript|tel|sms"
+_HINT = re.compile(r"[.:]\S|//")
 _PIECE = re.compile(r"(?:[^<>\"`\]]++|\](?!\())++")
 """Markup ends a link: a tag, a quotation mark, or the middle of Markdown's `[text](link)`."""
 _DIVERTING = re.compile(r"@|\.\.[/\\]|%2[eE]")
@@ -33,7 +34,9 @@ _LAST_LABEL = re.compile(r"[a-z]++(?![a-z0-9-])")
 
 def links(text: str) -> list[str]:
     """Each runs to the end of its word, so nothing can trail behind a trusted one."""
-    words = (word for word in as_rendered(text).split() if "." in word or ":" in word or "//" in word)
+    if not _HINT.search(text := as_rendered(text)):
+        return []
+    words = filter(_HINT.search, dict.fromkeys(text.split()))
     return [link.rstrip(_TRAILING) or link for word in words for link in _links_in(word)]
 
 
