@@ -17,7 +17,6 @@ import urllib.request
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from fumehood import __version__
 from fumehood.errors import FumehoodError
 
 MAX_REPLY = 65536
@@ -74,7 +73,7 @@ def post(
     timestamp = int(time.time())
     sent = {
         "content-type": "application/json",
-        "user-agent": f"fumehood/{__version__}",
+        "user-agent": "fumehood",
         "webhook-id": message_id,
         "webhook-timestamp": str(timestamp),
         **{name.lower(): value for name, value in (headers or {}).items()},

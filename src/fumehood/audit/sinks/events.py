@@ -75,7 +75,8 @@ class Event(NamedTuple):
     @property
     def text(self) -> str:
         """Only our own words, since a chat would act on an agent's links and mentions."""
-        about = f" ({printable(str(self.record['action'])[:60])})" if "action" in self.record else ""
+        action = printable(str(self.record.get("action", self.kind))[:60])
+        about = f" ({action})" * (action != self.kind)
         return f"fumehood on {self.host}: {self.kind}{about}, audit record {self.record['seq']}"
 
     def encode(self, room: int) -> bytes:

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-import fumehood
 from fumehood import clock
 from fumehood.audit.sinks import events, store
 from fumehood.audit.sinks.store import Address, Sink
@@ -107,7 +106,7 @@ def _start_sender(sink: Sink, secret: str | None, lock: int) -> None:
     libraries = os.path.dirname(msgspec.__path__[0])
     python = [sys.executable or "", "-I", "-S", "-B", "-X", "utf8", "-c", _BOOT]
     sender = subprocess.Popen(
-        [*python, fumehood.__path__[0], libraries, sink.state, sink.id],
+        [*python, os.path.dirname(clock.__file__), libraries, sink.state, sink.id],
         stdin=lock,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
 
-from fumehood import __version__
 from fumehood.audit.sinks.events import Event
 from fumehood.audit.sinks.transport import Failure
 from fumehood.audit.webhook import WebhookError, origin, post
@@ -38,7 +37,7 @@ class Otlp:
         self._headers = {"authorization": authorization} if authorization else {}
 
     def send(self, events: Sequence[Event], timeout: float) -> int:
-        resource = {"service.name": "fumehood", "service.version": __version__, "host.name": events[0].host}
+        resource = {"service.name": "fumehood", "host.name": events[0].host}
         scope = {"scope": {"name": "fumehood.audit"}, "logRecords": list(map(_log_record, events))}
         logs = {"resourceLogs": [{"resource": {"attributes": _attributes(resource)}, "scopeLogs": [scope]}]}
         reply = _post(self._url, json.dumps(logs).encode(), events[0].id, timeout, None, self._headers)
