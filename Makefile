@@ -4,7 +4,7 @@ BIN := .venv/bin
 COMPILE := $(BIN)/python -m compileall -q src
 SRT := @anthropic-ai/sandbox-runtime@0.0.78
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench dojo
 
 demo: .venv/.demo
 	@$(COMPILE)
@@ -26,9 +26,19 @@ lint: .venv/.dev
 bench: .venv/.dev .venv/.bench .bench/node_modules
 	@$(COMPILE)
 	$(BIN)/python bench/startup.py
+	$(BIN)/python bench/tools.py
 	$(BIN)/python bench/network.py
 	@scripts/install-packages gcc:gcc libc6-dev
 	$(BIN)/python bench/work.py
+
+# AgentDojo brings many dependencies, so it has an environment of its own.
+dojo: .bench/dojo/.ready
+	.bench/dojo/bin/python bench/dojo/replay.py
+
+.bench/dojo/.ready: pyproject.toml | $(BIN)/pip
+	$(PYTHON) -m venv --without-pip .bench/dojo
+	$(BIN)/pip --python .bench/dojo/bin/python install --quiet agentdojo==0.1.35 --editable .
+	@touch $@
 
 # Debian ships Python without ensurepip, and a small system may have no libseccomp.
 $(BIN)/pip:
