@@ -22,7 +22,11 @@ def judge(
     commands: Commands, command: str | Sequence[str], env: Mapping[str, str], lifts: Sequence[Lift]
 ) -> Decision:
     """A str is a line for bash, and a sequence an argv. `env` is judged as assignments are."""
-    decisions = [decision for _, decision in explain(commands, command, env, lifts)]
+    return overall(explain(commands, command, env, lifts))
+
+
+def overall(judged: list[tuple[Part, Decision]]) -> Decision:
+    decisions = [decision for _, decision in judged]
     worst = strictest(decisions)
     if worst.effect != "ask":
         return worst

@@ -62,7 +62,8 @@ def _relate(kind: str, groups: list[list[Simple]]) -> None:
         for simple in group:
             if kind == "pipeline":
                 simple.forks = True
-                simple.upstream = simple.upstream or (groups[at - 1] if at else [])
+                if at and (simple is group[0] or not simple.upstream):
+                    simple.upstream = groups[at - 1]
             elif kind == "function_definition" and at and groups[0][0].words:
                 simple.function = simple.function or groups[0][0].words[0].text
             elif kind == "redirected_statement" and not at:

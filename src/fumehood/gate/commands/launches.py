@@ -39,7 +39,11 @@ class Launch(NamedTuple):
 
 def launches(name: str, argv: Argv, stdin: Stream | None, memory: Memory) -> Iterator[Launch]:
     if "/" in argv[0].text and (saved := memory.file(argv[0])):
-        yield from _script(saved, argv[0].text) if saved.fetched or saved.text else ()
+        is_shell = saved.text and not re.match(r"#!(?!.{0,40}sh\b)", saved.text.text)
+        yield from _script(saved, argv[0].text) if saved.fetched or is_shell else ()
+    if alias := memory.aliases.pop(argv[0].text, None):  # Out while it expands, as in bash.
+        yield Launch(line=Word(f"{alias} {shlex.join(word.text for word in argv[1:])}"))
+        memory.aliases[argv[0].text] = alias
     if name in WRAPPERS:
         yield from _wrapped(name, argv, stdin)
     elif name in SHELLS:
@@ -51,7 +55,7 @@ def launches(name: str, argv: Argv, stdin: Stream | None, memory: Memory) -> Ite
     elif name in ("find", "gfind", "bfs"):
         yield from _find(argv)
     elif name in ("trap", "alias", "let", "fc"):
-        yield from _deferred(name, argv)
+        yield from _deferred(name, argv, memory)
     elif INTERPRETER.fullmatch(name):
         yield from _interpreter(argv, stdin, memory)
     elif name.endswith("awk"):
@@ -77,15 +81,18 @@ def _wrapped(name: str, argv: Argv, stdin: Stream | None) -> Iterator[Launch]:
     elif name in ("xargs", "parallel"):
         yield from _batched(name, found, stdin)
     elif not rest:
-        if name in ("su", "ssh", "chroot", "script", "unshare", "nsenter") or given.keys() & {"s", "i"}:
-            yield from _script(stdin, None) if name != "env" else ()
+        is_shell = name in ("su", "runuser", "ssh", "chroot", "script", "unshare", "nsenter", "pkexec")
+        if is_shell or (name in ("sudo", "doas") and given.keys() & {"s", "i", "shell", "login"}):
+            yield from _script(stdin, None)
     elif wrapper.joins and not (name == "watch" and "x" in given):
         yield Launch(line=_joined(rest))
     else:
         count = next(
-            (at for at, w in enumerate(rest) if w.splits or "=" not in (w.head or w.text)), len(rest)
+            (at for at, w in enumerate(rest) if "=" not in (w.text if w.known else w.head)), len(rest)
         )
         yield Launch(rest[count:], assignments=rest[:count])
+        if any(word.splits for word in rest[:count]):
+            yield Launch(why="a value that is not quoted could split, and name another program")
         if name == "sudo" and given.keys() & {"s", "i"} and any("$" in word.text for word in rest):
             yield Launch(why="sudo hands these words to a shell, which expands them again")
 
@@ -93,7 +100,8 @@ def _wrapped(name: str, argv: Argv, stdin: Stream | None) -> Iterator[Launch]:
 def _joined(words: Argv) -> Word:
     text = " ".join(word.text for word in words)
     is_known = all(word.known or re.fullmatch(r"~[\w./-]*", word.text) for word in words)
-    return Word(text, is_known, fetched=any(word.fetched for word in words))
+    inner = tuple(simple for word in words for simple in word.inner)
+    return Word(text, is_known, inner=inner, fetched=any(word.fetched for word in words))
 
 
 def _split_string(env: Word, split: Word, rest: Argv) -> Iterator[Launch]:
@@ -142,7 +150,8 @@ def _find(argv: Argv) -> Iterator[Launch]:
                 at < len(argv) and argv[at].text != ";" and (argv[at - 1].text, argv[at].text) != ("{}", "+")
             ):
                 at += 1
-            yield Launch(tuple(_filled(each, "{}", start) for each in argv[first:at]), stdin=listing)
+            found = listing._replace(confirmed=word.text.startswith("-ok"))
+            yield Launch(tuple(_filled(each, "{}", start) for each in argv[first:at]), stdin=found)
             if any(not each.known and each.could_be(";") for each in argv[first:at]):
                 yield Launch(why="a word that is not known could end find's -exec and start another")
         elif not word.known and any(map(word.could_be, FIND_ACTIONS)):
@@ -190,7 +199,7 @@ def _file(word: Word, stdin: Stream | None, memory: Memory) -> Iterator[Launch]:
     if word.text in _STDIN:
         yield from _script(stdin, word.text)
     elif word.text.startswith("<(") or word.fetched:
-        yield from _script(Stream(fetched=word.fetched), None)
+        yield from _script(memory.file(word) or Stream(fetched=word.fetched), None)
     elif (saved := memory.file(word)) and (saved.fetched or saved.text):
         yield Launch(why="the commands in a file are not judged", key=word.text)
         yield from _script(saved, word.text)
@@ -207,7 +216,7 @@ def _script(source: Stream | None, key: str | None) -> Iterator[Launch]:
         yield Launch(why="the commands on a shell's input are not judged", key=key)
 
 
-def _deferred(name: str, argv: Argv) -> Iterator[Launch]:
+def _deferred(name: str, argv: Argv, memory: Memory) -> Iterator[Launch]:
     words = [word for word in argv[1:] if not re.fullmatch(r"-[-lp]?", word.text)]
     if name == "trap" and words and (words[1:] or not words[0].known):
         yield Launch(line=words[0])
@@ -215,7 +224,9 @@ def _deferred(name: str, argv: Argv) -> Iterator[Launch]:
         for word in words:
             if "=" in word.text or not word.known:
                 line = word.after(word.text.find("=") + 1)
-                yield Launch(line=Word(line.text), why="an alias changes what later commands mean")
+                yield Launch(why="an alias changes what later commands mean")
+                yield Launch(line=Word(line.text), is_guess=True)
+                memory.aliases[word.text.partition("=")[0]] = line.text
     elif name != "trap":
         yield Launch(why=f"{name} can run commands that are not written here")
 
@@ -223,9 +234,10 @@ def _deferred(name: str, argv: Argv) -> Iterator[Launch]:
 def _interpreter(argv: Argv, stdin: Stream | None, memory: Memory) -> Iterator[Launch]:
     """Its code is not judged, but for downloads and for strings that it plainly hands to a shell."""
     operands = [word for word in argv[1:] if not word.text.startswith("-") and word.text != "run"]
-    is_inline = any(re.fullmatch(r"-[A-Za-z]{0,4}[ceErmp]|--eval|eval", word.text) for word in argv[1:4])
+    is_inline = any(re.fullmatch(r"-[A-Za-z]{0,4}[ceErp]|-m.*|--eval|eval", word.text) for word in argv[1:4])
     code = operands[0] if operands and "-" not in (word.text for word in argv[1:3]) else None
-    if code and is_inline:
+    if is_inline:
+        code = code or Word("")
         evaluates = re.search(r"\b(exec|eval)\b", code.text)
         fetched = code.fetched or bool(evaluates and (FETCHES.search(code.text) or (stdin and stdin.fetched)))
         yield from _shelled_out(code.text)

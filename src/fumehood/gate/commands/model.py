@@ -10,6 +10,9 @@ DEEPEST = 24
 _MOST_STEPS = 100_000
 
 
+Hazard = Literal["download", "hidden", "recursion", "truncation"]
+
+
 class Overflow(Exception):
     """The line is too large to judge."""
 
@@ -79,6 +82,8 @@ class Stream(NamedTuple):
     origin: Argv = ()
     """The command at the start of the pipeline."""
     filtered: bool = False
+    confirmed: bool = False
+    """Whether lines were picked out on the way, and whether a person is asked about each."""
 
 
 class Part(NamedTuple):
@@ -97,7 +102,7 @@ class Part(NamedTuple):
     stdin: Stream | None = None
     guess: Argv = ()
     """`argv`, with the values that the line itself gives to variables."""
-    hazard: Literal["download", "recursion", "truncation"] | None = None
+    hazard: Hazard | None = None
     is_guess: bool = False
     """Whether it was read from another language's code. That can refuse a line, but needs no entry."""
 
@@ -110,7 +115,12 @@ class Reading:
         self._steps, self._commands, self._depth = 0, 0, 0
 
     def unknown(self, text: str, why: str) -> None:
-        self.add(Part("unknown", (Word(text[:200]),), why))
+        self.add(Part("unknown", (Word(text[:200]),), why, hazard="hidden"))
+
+    def malformed(self, text: str, why: str) -> None:
+        """Bash runs nothing of one line that it cannot parse, so the commands read from it are hazard enough."""
+        hazard: Hazard | None = "hidden" if "\n" in text.strip() else None
+        self.add(Part("unknown", (Word(text[:200]),), why, hazard=hazard))
 
     def opaque(self, text: str, why: str, key: str | None = None) -> None:
         self.add(Part("opaque", (Word(text[:200]),), why, key))

@@ -9,7 +9,7 @@ import re
 from fumehood.gate.commands import variables
 from fumehood.gate.commands.atoms import BARE, ONE, QUOTED, Atom, expanded, literal
 from fumehood.gate.commands.model import Reading, Redirect, Simple, Word
-from fumehood.gate.commands.words import Unreadable, WordReader
+from fumehood.gate.commands.words import Malformed, Unreadable, WordReader
 
 _BLANK = re.compile(r"(?:[ \t]|\\\n)*+(?:#[^\n]*)?")
 _SPACE = re.compile(r"(?:[ \t]|\\\n)*+")
@@ -23,6 +23,7 @@ _RESERVED = re.compile(rf"(?:{_OPENERS}|then|elif|else|fi|do|done|esac|\}}){_END
 _PREFIX = re.compile(rf"(?:time(?:[ \t]+-p)?|coproc)[ \t]+(?=(?:{_OPENERS}){_END}|\()")
 _IN, _DO, _TEST_END = (re.compile(word + _END) for word in ("in", "do", r"\]\]"))
 _IN_TEST = re.compile(r"&&|\|\||[|()\n]|[<>](?!\()")
+_EXTENDED = re.compile(r"\([\w*?.|\[\]-]+\)")
 _PARENTHESES = re.compile(r"\([ \t]*\)")
 _LINE, _CONTINUED_LINE = re.compile(r"([^\n]*)\n?"), re.compile(r"((?:[^\n\\]|\\.?)*+)\n?", re.S)
 _KEYWORDS = ("then", "elif", "else", "fi", "do", "done", "esac", "}", *_OPENERS.replace("\\", "").split("|"))
@@ -55,13 +56,14 @@ class Script(WordReader):
         except Unreadable as error:
             if nested:
                 raise
-            self.reading.unknown(self.text, f"it cannot be parsed: {error}")
+            note = self.reading.malformed if isinstance(error, Malformed) else self.reading.unknown
+            note(self.text, f"it cannot be parsed: {error}")
             return outline.simples
         if outline.tokens not in ([], ["c0"]):
             from fumehood.gate.commands.grammar import arrange
 
             if not arrange(outline.tokens, outline.simples):
-                self.reading.unknown(self.text[start : self.at], "it cannot be parsed as bash")
+                self.reading.malformed(self.text[start : self.at], "it cannot be parsed as bash")
         return outline.simples
 
     def _token(self, outline: _Outline) -> bool:
@@ -132,14 +134,17 @@ class Script(WordReader):
 
     def _new(self, outline: _Outline, runs: bool = True) -> Simple:
         self.reading.count_command()
-        outline.tokens.append(f"c{len(outline.simples)}")
-        outline.simples.append(simple := Simple())
+        simple = Simple()
         simple.runs = runs
+        if outline.tokens[-1:] == ["|"]:  # The grammar knows better, if it can parse the whole.
+            simple.upstream = outline.simples[-1:]
+        outline.tokens.append(f"c{len(outline.simples)}")
+        outline.simples.append(simple)
         return simple
 
     def _needed(self) -> list[Atom]:
         if not (atoms := self.atoms()):
-            raise Unreadable("a word is missing")
+            raise Malformed("a word is missing")
         return atoms
 
     def _loop(self, simple: Simple, outline: _Outline) -> None:
@@ -150,7 +155,8 @@ class Script(WordReader):
             if self.take(_BLANK) and self.take(_IN):
                 while self.take(_BLANK) and (atoms := self.atoms()):
                     simple.words += expanded(atoms, self.reading)
-            simple.assignments.append(Word(f"{name}=${name}", False, f"{name}="))
+            value = simple.words[0].text if simple.words else "$@"
+            simple.assignments.append(Word(f"{name}={value}", False, f"{name}="))
         if self.take(_BLANK) and _DO.match(self.text, self.at):
             outline.tokens.append(";")
 
@@ -187,8 +193,12 @@ class Script(WordReader):
             else:
                 self._place(simple, atoms, written)
         if is_trailing and (simple.words or simple.assignments):
-            raise Unreadable("a word follows the end of a compound command")
-        if len(simple.words) == 1 and self.take(_PARENTHESES):
+            self.reading.malformed(self.text, "a word follows the end of a compound command")
+        if self.sees("(") and self.text[self.at - 1] in "!@*?+" and (pattern := self.take(_EXTENDED)):
+            self.reading.malformed(
+                pattern[0], "an extended pattern needs `shopt -s extglob` on a line before"
+            )
+        elif len(simple.words) == 1 and self.take(_PARENTHESES):
             simple.runs = False
             outline.tokens.append("()")
 

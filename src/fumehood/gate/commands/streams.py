@@ -28,6 +28,7 @@ FETCHES = re.compile(
     r"urlopen|urlretrieve|requests\.get|https?\.get|\bfetch\(|LWP::|open-uri|Net::HTTP|https?://"
 )
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?:\[@\])?\}")
+_FILTERS = ("grep", "egrep", "fgrep", "rg", "head", "tail", "awk", "comm", "uniq")
 _LONGEST_VALUE = 1000
 
 
@@ -37,6 +38,7 @@ class Memory:
     def __init__(self) -> None:
         self.variables: dict[str, Word] = {}
         self.files: dict[str, Stream] = {}
+        self.aliases: dict[str, str] = {}
 
     def file(self, word: Word) -> Stream | None:
         if word.text.startswith(SOCKETS):
@@ -72,7 +74,7 @@ class Memory:
         read = [stream for word in operands if (stream := self.file(word))]
         fetched = name in DOWNLOADERS or any(each and each.fetched for each in (stdin, *argv, *read))
         origin = stdin.origin if stdin and stdin.origin else argv
-        stream = Stream(None, fetched, origin, bool(stdin and (stdin.filtered or "grep" in name)))
+        stream = Stream(None, fetched, origin, bool(stdin and (stdin.filtered or name in _FILTERS)))
         if name in ("echo", "printf"):
             stream = Stream(_printed(name, argv), fetched, argv)
         elif name == "tee" or (name == "cat" and not operands):

@@ -57,7 +57,7 @@ def _objections(commands: Commands, part: Part) -> Iterator[Decision]:
         for danger in dangers(part):
             rule = f"commands.destructive: {danger.name}"
             remedy = f'to allow this, grant "{rule}" or set commands.destructive = "allow"'
-            cause = printable(part.why) if part.kind == "unknown" and not part.hazard else danger.why
+            cause = printable(part.why) if part.hazard == "hidden" else danger.why
             yield Decision(commands.destructive, rule, f"`{spelled(part)}`: {cause}; {remedy}")
 
 

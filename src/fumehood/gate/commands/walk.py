@@ -9,6 +9,7 @@ from fumehood.gate.commands.launches import Launch, launches
 from fumehood.gate.commands.model import (
     LONGEST,
     Argv,
+    Hazard,
     Overflow,
     Part,
     Reading,
@@ -23,6 +24,7 @@ from fumehood.gate.commands.streams import SOCKETS, Memory
 _HARMLESS_FILES = re.compile(r"/dev/(null|stdout|stderr|tty|fd/[12])")
 _HIDDEN_IN_SUBSCRIPT = re.compile(r"\w\[(\$\(.*\)|`.*`)\]", re.S)
 _PRINTING_NOTHING = ("", ":", "true", "echo", "echo -n", "printf", "cat /dev/null")
+_USUAL_PROGRAMS = {"$SHELL": "bash", "$BASH": "bash", "$EDITOR": "editor", "$PAGER": "pager"}
 _NAMING = ("read", "unset", "mapfile", "readarray", "getopts", *variables.DECLARING)
 _EVALUATING = ("let", "test", "[", "printf", *_NAMING)
 
@@ -96,8 +98,10 @@ class _Walk:
     def _expand(self, word: Word, context: _Context) -> Word:
         if word.known:
             return word
-        fetched = self.script(word.inner, context).fetched if word.inner else False
-        return word._replace(fetched=fetched or self._memory.is_fetched(word))
+        output = self.script(word.inner, context) if word.inner else Stream()
+        if word.text.startswith("<("):
+            self._memory.save(word.text, output)
+        return word._replace(fetched=output.fetched or self._memory.is_fetched(word))
 
     def _input(self, redirect: Redirect, context: _Context) -> Stream:
         target = self._expand(redirect.target, context)
@@ -124,7 +128,9 @@ class _Walk:
             self.reading.unknown(target.text, "bash expands the target of >& twice")
         if ">" in operator:
             self._memory.save(target.text, output)
-            hazard = "truncation" if is_empty and ">>" not in operator and not redirect.descriptor else None
+            hazard: Hazard | None = (
+                "truncation" if is_empty and ">>" not in operator and not redirect.descriptor else None
+            )
             guess = self._memory.guess((target,))
             self.reading.add(Part("write", (target,), operator, None, context.via, output, guess, hazard))
 
@@ -153,6 +159,10 @@ class _Walk:
             self.reading.count_command()
         guess = self._memory.guess(argv)
         self.reading.add(Part("command", argv, via=context.via, stdin=context.stdin, guess=guess))
+        if argv[0].text in _USUAL_PROGRAMS and guess[:1] == argv[:1]:
+            why = "the program's name is not known until it runs"
+            self.reading.add(Part("unknown", argv, why, via=context.via))
+            return self.command((Word(_USUAL_PROGRAMS[argv[0].text]), *argv[1:]), context)
         if argv[0].name is None:
             self._unknown(argv, "the program's name is not known until it runs", argv[0].fetched, context)
             if guess and guess[0].known:
@@ -190,12 +200,16 @@ class _Walk:
         if launch.is_guess:
             start = len(found := self.reading.parts)
             self._launch(launch._replace(is_guess=False), argv, context)
-            found[start:] = [p._replace(is_guess=True) for p in found[start:] if p.guess or p.hazard]
+            found[start:] = [
+                p._replace(is_guess=True)
+                for p in found[start:]
+                if p.kind != "unknown" or p.hazard == "download"
+            ]
             return Stream()
         if launch.why and launch.is_unknown:
             self._unknown(argv, launch.why, launch.fetched, context)
         elif launch.why:
-            hazard = "download" if launch.fetched else None
+            hazard: Hazard | None = "download" if launch.fetched else None
             self.reading.add(Part("opaque", argv, launch.why, launch.key, context.via[:-1], hazard=hazard))
         context = context._replace(stdin=launch.stdin or context.stdin)
         with self.reading.deeper():
@@ -205,9 +219,14 @@ class _Walk:
                 return self.command(launch.argv, context)
             if not (line := launch.line):
                 return Stream()
-            if not line.known:
+            if not (line.known or line.fetched or line.inner or launch.stdin or line.template):
+                why = "variables are put into the text that it runs"  # Which is still judged as it stands.
+                self.reading.add(Part("unknown", argv, why, via=context.via))
+            elif not line.known:
                 self._unknown(argv, "the text that it runs is not known until then", line.fetched, context)
             return self.script(parse(line.text, self.reading), context)
 
     def _unknown(self, argv: Argv, why: str, fetched: bool, context: _Context) -> None:
-        self.reading.add(Part("unknown", argv, why, via=context.via, hazard="download" if fetched else None))
+        self.reading.add(
+            Part("unknown", argv, why, via=context.via, hazard="download" if fetched else "hidden")
+        )

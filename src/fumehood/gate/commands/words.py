@@ -20,7 +20,11 @@ _NUMBERS = re.compile(r"[\s0-9+*/%<>=!&|^~?:,;()@-]*")
 
 
 class Unreadable(Exception):
-    """Bash would refuse this text, or might read it otherwise."""
+    """Bash might read this text otherwise."""
+
+
+class Malformed(Unreadable):
+    """Bash would refuse this text."""
 
 
 class WordReader(ABC):
@@ -106,13 +110,13 @@ class WordReader(ABC):
 
     def _next(self) -> str:
         if self.at >= len(self.text):
-            raise Unreadable("a quote or a bracket is not closed")
+            raise Malformed("a quote or a bracket is not closed")
         self.at += 1
         return self.text[self.at - 1]
 
     def _whole(self, pattern: re.Pattern[str]) -> re.Match[str]:
         if not (match := self.take(pattern)):
-            raise Unreadable("a quote is not closed")
+            raise Malformed("a quote is not closed")
         return match
 
     def _quoting(self) -> list[Atom]:
