@@ -21,6 +21,7 @@ import types
 
 from fumehood import wire
 from fumehood.guest import display, launching
+from fumehood.guest.finder import SecondLook
 from fumehood.guest.launching import DOOR, REPLIES, REQUESTS, STDERR, STDOUT
 from fumehood.guest.tracebacks import LONGEST_TEXT, describe
 from fumehood.linux.signals import signal
@@ -30,7 +31,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     import asyncio
     from collections.abc import Iterator
-    from importlib.machinery import ModuleSpec
     from typing import Any, NoReturn
 
     from fumehood.guest.tools import Toolbox
@@ -82,23 +82,6 @@ def _awaited(function: Any) -> Any:
     return function.aio if hasattr(type(function), "is_fumehood_tool") else function
 
 
-class _SecondLook:
-    """The last finder. Python keeps a folder's listing until its time changes; cells outrun that clock."""
-
-    @staticmethod
-    def find_spec(name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        from importlib.machinery import PathFinder
-
-        try:
-            folders = [os.getcwd()] if path is None else path
-        except OSError:
-            return None
-        for folder in folders:
-            if forget := getattr(sys.path_importer_cache.get(folder), "invalidate_caches", None):
-                forget()
-        return PathFinder.find_spec(name, path, target)
-
-
 class Kernel:
     """There is one, made on import, so that a template makes it once for all its sandboxes."""
 
@@ -126,7 +109,7 @@ class Kernel:
         vars(builtins)["__awaited__"] = _awaited
         sys.modules["__main__"] = self._main  # Where pickle looks.
         sys.argv, sys.path[:] = [""], self._path
-        sys.meta_path.append(_SecondLook)
+        sys.meta_path.append(SecondLook)
         display.install()
         signal.signal(signal.SIGINT, self._interrupt)
 

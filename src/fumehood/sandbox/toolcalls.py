@@ -1,17 +1,18 @@
 """A cell that may call the session's tools. Whatever it sends is, at most, a call through the gate.
 
-A call is one line, `NUMBER [name, positional, named]`, and its answer is `NUMBER` and one of
-
-    ["ok", value]    ["denied", rule, reason]    ["error", name, message, nearest built-in class]
-
 Each call is driven aside, so that the cell's output and its deadline never wait for a tool. A tool that has
 started runs to its end; if the cell has ended by then, its answer is dropped.
+
+Handing each call from thread to thread would cost as much as the call. So while calls come one after another,
+the worker reads the next one itself, and the cell's own thread only looks in, once in every `_GLANCE`.
 """
 
+import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
+from contextvars import copy_context
+from functools import partial
 from typing import Any
 
 from fumehood import wire
@@ -20,18 +21,20 @@ from fumehood.errors import AuditError, Denied
 from fumehood.gate.calls import Call
 from fumehood.gate.plain import SCALARS, plain
 from fumehood.gate.session import Session
-from fumehood.sandbox import languages
+from fumehood.gate.steps import Wait
+from fumehood.sandbox import languages, toolmessages
 from fumehood.sandbox.core import Core
 from fumehood.sandbox.execution import Execution, Listener
 from fumehood.sandbox.link import Ending
 from fumehood.sandbox.notebooks import served
-from fumehood.sandbox.steps import Aside, Steps
+from fumehood.sandbox.steps import Aside, Steps, Until
 from fumehood.wire import values
 
 MOST_REFUSALS = 1000
 _MOST_REPORTED = 100
 _MOST_RUNNING = 4 * wire.MOST_CALLS
 _LONGEST_NUMBER = 20
+_GLANCE = 0.003
 
 
 class _Unanswerable(Exception):
@@ -51,6 +54,7 @@ class CallingExecution(Execution):
         self._session, self._language = session, request["language"]
         self.channel.may_call = True
         self._held = bytearray()
+        self._recalled, self._is_brisk, self._has_threads = threading.Event(), False, False
         self._arrived: deque[bytes] = deque()
         self._answers: deque[memoryview] = deque()
         self._unanswered = self._refusals = self._questions = 0
@@ -71,10 +75,39 @@ class CallingExecution(Execution):
 
     def wait(self, ready: Callable[[], object]) -> Steps[None]:
         while self._arrived:
-            yield Aside(self._serve(self._arrived.popleft()))
+            self._is_brisk = True
+            yield Aside(self._attend(self._arrived.popleft()))
         if self._answers:
             self._send()
-        yield from super().wait(lambda: ready() or (self._answers and self.channel.credit > 0))
+        if self._is_brisk and not ready():
+            self._is_brisk = False
+            self._recalled.clear()
+            yield Wait(self._doze, _at_once)
+            yield from super().wait(lambda: True)
+        else:
+            yield from super().wait(lambda: ready() or (self._answers and self.channel.credit > 0))
+
+    def _doze(self) -> None:
+        self._has_threads = True
+        self._recalled.wait(_GLANCE)
+
+    def _attend(self, line: bytes) -> Steps[None]:
+        channel = self.channel
+        served.set((*served.get(), channel))
+        while True:
+            yield from self._serve(line)
+            if not self._has_threads or self._answers:
+                break
+            yield Until(channel.has_news, time.monotonic() + _GLANCE)
+            if list(channel.lanes) == [wire.CALL]:
+                self.take()
+            if not self._arrived:
+                break
+            line, self._is_brisk = self._arrived.popleft(), True
+            while self._arrived:
+                yield Aside(self._attend(self._arrived.popleft()))
+        self._is_brisk = False
+        self._recalled.set()
 
     def conclude(self, error: str = "") -> Ending:
         ending = super().conclude(error)
@@ -88,7 +121,6 @@ class CallingExecution(Execution):
         number, _, request = line.partition(b" ")
         if self._is_moot():
             return
-        served.set((*served.get(), self.channel))
         self.core.notebooks.calls_running += 1
         try:
             answer = self._encoded((yield from self._answer(request)))
@@ -107,32 +139,34 @@ class CallingExecution(Execution):
             return ["denied", *denied.decision[1:]]
         except _Unanswerable as problem:
             self._count_refusal()
-            return _error(*problem.args)
+            return toolmessages.error(*problem.args)
         except AuditError:  # Its message tells of the host's folders.
             self._count_refusal()
-            return _error("ToolError", "the call cannot be recorded in the audit log, so it did not run")
+            return toolmessages.error(
+                "ToolError", "the call cannot be recorded in the audit log, so it did not run"
+            )
         except BaseException as raised:
             if self._is_moot() and not isinstance(raised, Exception):
                 raise
-            return _described(raised)
+            return toolmessages.described(raised)
 
     def _call(self, request: bytes) -> Call:
         if self.core.notebooks.calls_running > _MOST_RUNNING:
             raise _Unanswerable("ToolError", "too many calls of earlier cells are still running")
         try:
-            name, placed, named = _parse(request)
+            name, placed, named = toolmessages.parse(request)
             if not (entry := self._session._gate._tools.get(name)):
                 return Call(self._session, name, named)
             if self._language == "bash":
                 placed, named = languages.bash_arguments(entry.function, placed)
-                _check_depth([placed, named])
+                toolmessages.check_depth([placed, named])
             return Call(self._session, name, entry.function.by_name(placed, named))
         except (TypeError, ValueError, RecursionError) as error:
             raise _Unanswerable("TypeError", str(error)[:500], "TypeError") from None
 
     def _run(self, call: Call) -> Steps[Any]:
         """Its steps as they are, but with the cell's clock stopped during a question."""
-        steps = call.run(self.core.trail, self._is_moot)
+        steps, context = call.run(self.core.trail, self._is_moot), copy_context()
         try:
             step = next(steps)
             while True:
@@ -140,7 +174,7 @@ class CallingExecution(Execution):
                     self._count_questions(+1)
                 resume: Callable[[Any], Any]
                 try:
-                    resume, answer = steps.send, (yield step)
+                    resume, answer = steps.send, (yield Wait(partial(context.run, step[0]), step[1]))
                 except BaseException as error:
                     resume, answer = steps.throw, error
                 if is_asking:
@@ -176,11 +210,13 @@ class CallingExecution(Execution):
             line = values.line(languages.for_node(packed) if self._language == "javascript" else packed)
         except Exception as error:
             return values.line(
-                _error("ToolError", f"the tool ran, but its result cannot cross: {_brief(error)}")
+                toolmessages.error(
+                    "ToolError", f"the tool ran, but its result cannot cross: {toolmessages.brief(error)}"
+                )
             )
         if len(line) > self.reply_room:
             return values.line(
-                _error("ToolError", "the tool ran, but its result is larger than limits.output")
+                toolmessages.error("ToolError", "the tool ran, but its result is larger than limits.output")
             )
         return line
 
@@ -197,35 +233,5 @@ class CallingExecution(Execution):
                 self._unanswered -= 1
 
 
-def _parse(request: bytes) -> tuple[str, list[Any], dict[str, Any]]:
-    match values.unpack(request):
-        case [str(name), list(placed), dict() | None as named]:
-            if request.count(b"[") > values.MAX_DEPTH:
-                _check_depth([placed, named])
-            return name, placed, named or {}
-    raise ValueError("that is not a tool call")
-
-
-def _check_depth(arguments: object) -> None:
-    try:
-        values.pack(arguments, repr)
-    except values.TooDeep:
-        raise ValueError(f"the arguments are nested more than {values.MAX_DEPTH} deep") from None
-
-
-def _error(name: str, message: str, builtin: str = "") -> list[Any]:
-    return ["error", name, message, builtin]
-
-
-def _brief(error: Exception) -> str:
-    """Only our own words, which name a type and no value."""
-    return str(error) if str(error).endswith("is not plain data") else type(error).__name__
-
-
-def _described(raised: BaseException) -> list[Any]:
-    message = "<its message cannot be printed>"
-    with suppress(Exception):
-        message = str(raised)
-    builtin = next(kind for kind in type(raised).__mro__ if kind.__module__ == "builtins")
-    is_usable = issubclass(builtin, Exception) and not issubclass(builtin, ExceptionGroup | StopIteration)
-    return _error(type(raised).__name__, message, builtin.__name__ if is_usable else "")
+async def _at_once() -> None:
+    """On a loop there are no threads to hand a call between."""
