@@ -16,7 +16,7 @@ _LETTERS = dict(zip("abeEfnrtv\\'\"?", "\a\b\x1b\x1b\f\n\r\t\v\\'\"?", strict=Tr
 class Atom(NamedTuple):
     text: str
     kind: str
-    """Text that is quoted or bare, an expansion to one word or to many, or a bare character with a meaning."""
+    """Quoted or bare text, an expansion to one word or to many, or a bare character with a meaning."""
     inner: tuple[Simple, ...] = ()
 
 

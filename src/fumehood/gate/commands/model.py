@@ -118,7 +118,7 @@ class Reading:
         self.add(Part("unknown", (Word(text[:200]),), why, hazard="hidden"))
 
     def malformed(self, text: str, why: str) -> None:
-        """Bash runs nothing of one line that it cannot parse, so the commands read from it are hazard enough."""
+        """Bash runs nothing of a line that it cannot parse, so alone it hides nothing."""
         hazard: Hazard | None = "hidden" if "\n" in text.strip() else None
         self.add(Part("unknown", (Word(text[:200]),), why, hazard=hazard))
 

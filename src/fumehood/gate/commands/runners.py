@@ -94,12 +94,14 @@ _GIT_HARMLESS = re.compile(
 )
 _GIT_OWN = frozenset(
     """add am annotate apply archive bisect blame branch bundle cat-file check-attr check-ignore
-    check-ref-format checkout cherry cherry-pick clean clone commit commit-tree config count-objects describe
-    diff diff-files diff-index diff-tree fetch for-each-ref format-patch fsck gc grep hash-object help init log
-    ls-files ls-remote ls-tree merge merge-base merge-file merge-tree mv name-rev notes prune pull push
-    range-diff read-tree rebase reflog remote repack replace reset restore rev-list rev-parse revert rm shortlog
-    show show-branch show-ref sparse-checkout stash status submodule switch symbolic-ref tag update-index
-    update-ref var verify-commit verify-tag version whatchanged worktree write-tree""".split()  # noqa: SIM905
+    check-ref-format checkout cherry cherry-pick clean clone commit commit-tree config count-objects
+    describe diff diff-files diff-index diff-tree fetch for-each-ref format-patch fsck gc grep
+    hash-object help init log ls-files ls-remote ls-tree merge merge-base merge-file merge-tree mv
+    name-rev notes prune pull push range-diff read-tree rebase reflog remote repack replace reset
+    restore rev-list rev-parse revert rm shortlog show show-branch show-ref sparse-checkout stash
+    status submodule switch symbolic-ref tag update-index update-ref var verify-commit verify-tag
+    version whatchanged worktree
+    write-tree""".split()  # noqa: SIM905
 )
 
 

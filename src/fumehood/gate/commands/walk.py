@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from fumehood.gate.commands import variables
@@ -121,9 +122,10 @@ class _Walk:
             self.reading.opaque(
                 target.text[:8], f"bash opens a connection for {target.text}", target.text[:8]
             )
-        elif not target.known and (target.splits or any(s.startswith(target.head[:9]) for s in SOCKETS)):
-            if not target.text.startswith("~"):
-                self.reading.opaque(target.text, "the target of this redirection is not known")
+        elif target.splits or (
+            not target.known and target.text[0] != "~" and any(s.startswith(target.head[:9]) for s in SOCKETS)
+        ):
+            self.reading.opaque(target.text, "the target of this redirection is not known")
         if operator == ">&" and re.search(r"[$`]", target.text):
             self.reading.unknown(target.text, "bash expands the target of >& twice")
         if ">" in operator:
@@ -170,6 +172,12 @@ class _Walk:
                     return self.command(guess, context)
             return Stream()
         name = argv[0].name
+        if name == "command" and context.via[-1:] in (("find",), ("xargs",)):  # Not the shell's own.
+            self.reading.add(
+                Part("unknown", argv, "some systems have a program of this name", via=context.via)
+            )
+            if not argv[1:] or not argv[1].known:
+                return Stream()
         if name in _EVALUATING:
             self._builtin(name, argv, context)
         inner = context._replace(via=(*context.via, name))
@@ -183,7 +191,7 @@ class _Walk:
         if name not in _NAMING:
             self._subscripts(argv if name != "printf" or "-v" in (w.text for w in argv) else (), context)
             return
-        for before, word in zip(argv, argv[1:], strict=False):
+        for before, word in pairwise(argv):
             is_value = name not in (*variables.DECLARING, "unset") and re.fullmatch(
                 r"-\w*[dinNptu]", before.text
             )

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from fumehood.gate.commands.destructive.table import Danger, spellings
 from fumehood.gate.commands.launches import FIND_ACTIONS
@@ -32,8 +33,11 @@ _DISK = re.compile(
     r"/dev/([shv]d[a-z*?\[$]|xvd|nvme|mmcblk|r?disk|mapper/|md|dm-|loop|nbd|mtd|k?mem$|port$|root$|vg|\$)"
     r"|/proc/(sysrq-trigger|sys/kernel/)|/sys/(firmware|power|block)/"
 )
-_SCRATCH = re.compile(r"/(dev/(null|zero|tty.*|std\w+|fd/.*|pts/.*|shm/.*|tcp/.*|udp/.*|u?random)|tmp)")
+_SCRATCH = re.compile(
+    r"/(dev/(null|zero|tty.*|std\w+|(fd|pt[sy]|shm|tcp|udp)/.*|u?random)|proc/self/fd/.*|tmp)"
+)
 _SERVICE_DATA = re.compile(r"/var/www|/var/(lib|log)/.+|/usr/local")
+_LEFTOVERS = re.compile(r"core\*?|a\.out|\.DS_Store|__pycache__|\*~|\*\.(core|o|pyc|tmp|swp|old|orig)")
 _LOGINS = re.compile(r"/etc/(passwd|shadow|group|sudoers.*|fstab|ld\.so\.preload)|.*/authorized_keys")
 _SELECTING = re.compile(
     r"-(i?(name|path|regex|wholename|lname)|[acm](time|min)|c?newer\w*|used|size|empty|inum|samefile|user|group"
@@ -49,7 +53,9 @@ def of_redirection(part: Part, target: Word) -> Iterator[Danger]:
         yield _DEVICE
     elif _LOGINS.fullmatch(path) or (">>" not in part.why and _is_vital(path) and _has_folder(path)):
         yield _VITAL
-    elif part.hazard == "truncation" or (len(source) == 2 and source[1].text in _NOTHING):
+    elif part.hazard == "truncation" or (
+        [word.text for word in source] in (["cat", each] for each in _NOTHING)
+    ):
         yield _EMPTY
 
 
@@ -91,10 +97,11 @@ def _deleting(name: str, argv: Argv, part: Part) -> Iterator[Danger]:
     options = spellings(texts[: texts.index("--")] if "--" in texts else texts)
     is_recursive = name in ("rimraf", "del-cli") or any(re.fullmatch(r"-[rR]|--r[a-z]*", o) for o in options)
     operands = [word for word in argv[1:] if not word.text.startswith("-")]
+    is_asking = "-i" in options and not {"-f", "--force"} & options and "find" in part.via
     listing, is_filtered = (part.stdin.origin, part.stdin.filtered) if part.stdin else ((), False)
     for word in operands:
         search = _search_behind(word, listing)
-        if search and part.stdin and part.stdin.confirmed:
+        if search and (is_asking or (part.stdin and part.stdin.confirmed)):
             continue
         if search:
             yield from _searched(search, is_filtered)
@@ -104,9 +111,9 @@ def _deleting(name: str, argv: Argv, part: Part) -> Iterator[Danger]:
             yield _TREE
         elif _is_vital(path) or _DISK.match(path):
             yield _VITAL
-        elif not word.known and re.fullmatch(r"\.?\*+(\.\*)?", posixpath.basename(path)):
-            yield _MANY
-        elif word.text == "{}" and listing and listing[0].name == "ls" and not is_filtered:
+        elif (not word.known and re.fullmatch(r"\.?\*+(\.\*)?", posixpath.basename(path))) or (
+            word.text == "{}" and listing and listing[0].name == "ls" and not is_filtered
+        ):
             yield _MANY
     first = argv[1] if len(argv) > 2 else None
     if (first and not first.known and first.inner) or any(o.startswith(("-$", "-`", "-{")) for o in options):
@@ -144,7 +151,9 @@ def _selects(find: Argv) -> bool:
 
 
 def _searched(find: Argv, is_filtered: bool = False) -> Iterator[Danger]:
-    if any(map(_is_vital, _starts(find))) or not (is_filtered or _selects(find)):
+    names = [value.text for test, value in pairwise(find) if test.text in ("-name", "-iname")]
+    is_tidying = names and all(map(_LEFTOVERS.fullmatch, names))
+    if (any(map(_is_vital, _starts(find))) and not is_tidying) or not (is_filtered or _selects(find)):
         yield _MANY
     elif any(_PRECIOUS.search(word.text) for word in find[:64]) and "-prune" not in (w.text for w in find):
         yield _VITAL
@@ -185,7 +194,7 @@ def _replacing(name: str, arguments: list[str]) -> Iterator[Danger]:
     elif name == "tar":
         yield from (_TREE,) if "--remove-files" in options else ()
     elif name in ("curl", "wget"):
-        named = zip(arguments, arguments[1:], strict=False)
+        named = pairwise(arguments)
         yield from _overwriting([_normal(path) for flag, path in named if flag in ("-o", "-O", "--output")])
     elif len(paths) > 1:
         if (name == "mv" and paths[-1] == "/dev/null") or (

@@ -52,7 +52,7 @@ _PATTERNS: dict[Danger, tuple[str, ...]] = {
         "restic|borg|tmutil|snapper|timeshift|velero|ceph|rbd forget|prune|(--)?delete.*|rm|purge",
         "umount -a|--all|/",
         "swapoff -a|--all",
-        "mount / .*remount.*",
+        "mount / .*remount,ro|.*ro,remount",
     ),
     Danger("git-discard", "it throws away work that is not committed"): (
         "git-reset --h(a(rd?)?)?|--merge",
@@ -70,7 +70,8 @@ _PATTERNS: dict[Danger, tuple[str, ...]] = {
         "hg|svn revert --all|-R|--recursive",
     ),
     Danger("git-history", "it rewrites or deletes history"): (
-        rf"git-push {_FORCE}|--force-w.*|--mi(r(r(or?)?)?)?|-d|--de(l(e(te?)?)?)?|--prune|[+:].+ !-n|--dry-run",
+        rf"git-push {_FORCE}|--force-w.*|--mi(r(r(or?)?)?)?|-d|--de(l(e(te?)?)?)?|--prune"
+        "|[+:].+ !-n|--dry-run",
         "git-branch -D|-M",
         f"git-branch {_FORCE}",
         "git-tag -d|--delete",
@@ -92,7 +93,8 @@ _PATTERNS: dict[Danger, tuple[str, ...]] = {
         "pg_restore --clean|-c",
         "mongorestore|mongoimport --drop",
         "rails|rake|artisan|php|sequelize(-cli)?|knex|mix|typeorm|bundle|npm|yarn|pnpm"
-        r" db:(drop|reset|purge|wipe|truncate_all|schema:load).*|migrate:(fresh|reset|refresh)|ecto\.(drop|reset)"
+        r" db:(drop|reset|purge|wipe|truncate_all|schema:load).*"
+        r"|migrate:(fresh|reset|refresh)|ecto\.(drop|reset)"
         "|(doctrine:)?(schema|database):drop",
         r"python[0-9.]*|django-admin|manage\.py flush|reset_db",
         "prisma|supabase|wp reset|--force-reset|--accept-data-loss|drop",
@@ -113,10 +115,12 @@ _PATTERNS: dict[Danger, tuple[str, ...]] = {
         "kubectl|oc scale --replicas 0",
         "helm|helmfile|argocd|flux uninstall|delete|del|un|destroy",
         "kubeadm|talosctl reset",
-        "virsh|vagrant|lxc|incus|multipass|qm|pct|vboxmanage destroy|undefine|delete|purge|vol-delete|--delete",
+        "virsh|vagrant|lxc|incus|multipass|qm|pct|vboxmanage"
+        " destroy|undefine|delete|purge|vol-delete|--delete",
     ),
     Danger("cloud", "it deletes cloud resources or stored objects"): (
-        f"{_CLOUDS} (batch-|[a-z-]+:)?{_REMOVING}([-:].*)?|rb|pg:reset|deregister-.*|schedule-key-deletion|close-account",
+        f"{_CLOUDS} (batch-|[a-z-]+:)?{_REMOVING}([-:].*)?|rb|pg:reset"
+        "|deregister-.*|schedule-key-deletion|close-account",
         "aws sync --delete",
         "gsutil|gcloud rsync -d|--delete-unmatched-destination-objects",
         "azcopy|mc rm|rb|remove",
@@ -129,7 +133,8 @@ _PATTERNS: dict[Danger, tuple[str, ...]] = {
         "reboot|halt|poweroff|kexec",
         "shutdown !-c",
         "init|telinit [016sS]",
-        "systemctl|loginctl poweroff|reboot|halt|kexec|suspend|hibernate|rescue|emergency|isolate|soft-reboot",
+        "systemctl|loginctl poweroff|reboot|halt|kexec|suspend|hibernate"
+        "|rescue|emergency|isolate|soft-reboot",
     ),
     Danger("services", "it stops services, or many processes at once"): (
         "systemctl stop|disable|mask|kill",
@@ -138,7 +143,7 @@ _PATTERNS: dict[Danger, tuple[str, ...]] = {
         "loginctl (terminate|kill)-.*",
         "killall5",
         "killall|pkill -9|-(SIG)?KILL|KILL|-[uU]|--user|[.*]+|init|systemd|sshd|dockerd",
-        "kill 1",
+        "kill 1 !-0",
         "kill -1 -9|-15|--|-s|-(SIG)?[A-Z]{3,}",
         "kill -9|-(SIG)?KILL 0",
         "rmmod",
