@@ -1,4 +1,5 @@
 import inspect
+import os
 import sys
 
 import pytest
@@ -69,3 +70,10 @@ print(*set(sys.modules) - before)
 fumehood.Sandbox().run("true")
 print(*{"asyncio", "yaml", "argparse", "pandas"} & set(sys.modules))"""
     assert start(sys.executable, "-c", script).communicate() == (b"fumehood\n\n", b"")
+
+
+def test_python_may_be_started_by_a_roundabout_path(start):
+    folder, name = os.path.split(sys.executable)
+    script = "from fumehood import Sandbox; print(Sandbox().run_code('6 * 7').value)"
+    process = start(f"../{os.path.basename(folder)}/{name}", "-c", script, cwd=folder)
+    assert process.communicate()[0] == b"42\n"

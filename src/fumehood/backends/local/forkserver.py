@@ -132,7 +132,7 @@ def python(flags: str, module: str) -> list[str]:
         f"import gc, sys; gc.disable(); sys.path.insert(0, {os.path.dirname(PACKAGE)!a}); "
         f"import fumehood; del sys.path[0]; import fumehood.{module} as m; m.main()"
     )
-    return [sys.executable, flags, "-X", "utf8", "-c", boot]
+    return [os.path.normpath(sys.executable), flags, "-X", "utf8", "-c", boot]
 
 
 def _spawn(argv: list[str], environment: dict[str, str], fds: list[int]) -> int:

@@ -72,7 +72,7 @@ class System:
         # Parts of each prefix, because a virtual environment's own folder may be a project with secrets.
         python = [path for prefix in own for path in _parts(prefix)]
         python += [
-            sys.executable,
+            os.path.normpath(sys.executable),
             os.path.dirname(os.__file__),
             *site.getsitepackages(),
             *self.sites,
