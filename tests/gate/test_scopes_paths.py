@@ -166,6 +166,18 @@ def test_a_grant_sees_the_real_path(scoped, ws, canary):
     assert gate.session(grants=[grant]).call("touch", {"path": ws / "out"}) == str(canary)
 
 
+def test_a_caller_who_runs_the_tool_must_give_the_real_path(scoped, ws, canary, monkeypatch):
+    monkeypatch.setenv("HOME", str(ws))
+    monkeypatch.chdir(ws)
+    (canary.parent / "in").symlink_to(ws / "a.txt")
+    session = scoped().session()
+    assert session.authorize("touch", {"path": ws / "a.txt"}).effect == "allow"
+    for path in ("a.txt", "~/a.txt", f"{ws}/outdir/../ws/a.txt", ws / "near", canary.parent / "in"):
+        assert session.check("touch", {"path": path}).effect == "allow"
+        with pytest.raises(Denied, match=f"give it as '{ws}/a.txt'"):
+            session.authorize("touch", {"path": path})
+
+
 def test_a_scoped_argument_must_be_there(make_gate, ws):
     session = make_gate(tools={"read": {"tier": 0, "paths": {"path": [ws]}}}).session()
     assert session.authorize("read", {"path": f"{ws}/./sub/"}).effect == "allow"

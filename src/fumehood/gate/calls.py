@@ -36,12 +36,15 @@ class Call:
         self._session, self._name = session, name
         self._entry = session._gate._tools.get(name)
         self._given = {} if arguments is None else arguments
+        self._runs_here = False
+        """If not, the caller keeps its own spelling of a path, which must then be judged as it is."""
         self._data: dict[str, Any] = {}
         self._charges: list[Charge] = []
         self._approved: dict[str, Decision] = {}
 
     def judge(self) -> Steps[Decision]:
         """Spends nothing and asks nobody."""
+        self._runs_here = self._entry is not None
         return self._prepare() or (yield from self._vetted()) or self._weigh()
 
     def _vetted(self) -> Steps[Decision | None]:
@@ -74,12 +77,13 @@ class Call:
                 f"{self._name} is declared, but has no function; give it one with gate.tool, or run it "
                 "yourself between session.authorize and session.observe"
             )
+        self._runs_here = True
         _, ticket = yield from self.authorize(trail, moot)
         assert entry, "a tool with neither a function nor a declaration is denied"
         started, result = time.monotonic(), None
         self.is_asking = self._name == "request_approval"
         try:
-            result = yield from entry.perform(self._values, session)
+            result = yield from entry.perform(self._values, session, moot)
         except BaseException as error:
             result = str(error)  # It reaches the model too.
             trail.outcome("tool", ticket, failed(error))
@@ -106,7 +110,7 @@ class Call:
             check = self._entry.function.check if self._entry else signature.unchecked
             self._values, self._data = check(self._given)
             self._chosen = {name: self._data[name] for name in self._values}
-            if any(layer.paths for layer in tool.layers):
+            if self._runs_here and any(layer.paths for layer in tool.layers):
                 from fumehood.gate import scopes
 
                 self._values, self._data = check(self._chosen | scopes.settle(tool.layers, self._data))

@@ -29,9 +29,9 @@ class Entry(NamedTuple):
     declaration: Tool | None
     check: Check | None = None
 
-    def perform(self, values: dict[str, Any], session: Session) -> Steps[Any]:
+    def perform(self, values: dict[str, Any], session: Session, moot: Callable[[], object]) -> Steps[Any]:
         if self.function.function is request_approval:
-            return (yield from _request_approval(session, values))
+            return (yield from _request_approval(session, values, moot))
         return (yield calling(self.function.bound(values, session), self.function.is_async))
 
 
@@ -57,6 +57,7 @@ class Gate:
     @overload
     def tool(
         self,
+        /,
         *,
         name: str | None = None,
         check: Check | None = None,
@@ -146,10 +147,10 @@ def request_approval(action: str, reason: str = "") -> bool:
     raise TypeError("request_approval is called through a session")
 
 
-def _request_approval(session: Session, values: dict[str, Any]) -> Steps[bool]:
+def _request_approval(session: Session, values: dict[str, Any], moot: Callable[[], object]) -> Steps[bool]:
     what: dict[str, object] = {"tool": "request_approval"}
     asked = Decision("ask", "tools.request_approval", "the agent itself asks")
-    question = Question("request_approval", what, values, asked, recorded_as="approval")
+    question = Question("request_approval", what, values, asked, moot=moot, recorded_as="approval")
     answer = yield from consult(session, session._trail, question)
     session._trail.decision("approval", what, answer)
     return answer.effect == "allow"
