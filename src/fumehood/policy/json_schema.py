@@ -72,6 +72,7 @@ _WORDS = {"anyOf": [_ANY_TEXT, _list({"type": "string"}) | {"minItems": 1}]}
 _PREFIX = _WORDS | {"not": _text(r".\*|\*.")}
 _COMMAND = {"command": _PREFIX, "when": _ANY_TEXT, "match": _list(_WORDS), "no_match": _list(_WORDS)}
 _SQL = _table({"statements": _TEXTS, "tables": _TEXTS, "functions": _TEXTS, "dialect": _ANY_TEXT})
+_SQL["required"] = ["dialect"]
 _TOOL = {
     "tier": {"enum": [*range(5), *"01234"]},
     "returns": _list({"enum": list(tools.LABELS)}),

@@ -42,7 +42,7 @@ def run(
     def work() -> Steps[Result]:
         execution = Execution(core, request, seconds, listeners)
         yield from execution.run(feed)
-        return _result(execution, execution.conclude(), time.monotonic())
+        return command_result(execution, execution.conclude(), time.monotonic())
 
     return core.act(_action("run", request, what), work(), summarise)
 
@@ -150,7 +150,7 @@ class Spawned:
         self._conclude()
         if not self._ended:
             raise self._error or self._core.failure()
-        self._result = self._result or self._core.scrubbed(_result(self._execution, *self._ended))
+        self._result = self._result or self._core.scrubbed(command_result(self._execution, *self._ended))
         return self._result
 
     def _has_finished(self) -> bool:
@@ -194,7 +194,7 @@ class Spawned:
             self._fail(error)
         else:
             self._core.record_outcome(
-                "spawn", self._ticket, summarise(_result(self._execution, *self._ended))
+                "spawn", self._ticket, summarise(command_result(self._execution, *self._ended))
             )
 
     def _fail(self, error: BaseException) -> None:
@@ -211,7 +211,7 @@ def _deadline(timeout: Timeout) -> float | None:
     return time.monotonic() + seconds
 
 
-def _result(execution: Execution, ending: Ending, ended: float) -> Result:
+def command_result(execution: Execution, ending: Ending, ended: float) -> Result:
     return Result(
         exit_code=ending.exit_code,
         stdout_bytes=bytes(execution.captured[wire.STDOUT]),
