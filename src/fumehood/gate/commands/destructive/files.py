@@ -155,8 +155,15 @@ def _searched(find: Argv, is_filtered: bool = False) -> Iterator[Danger]:
     is_tidying = names and all(map(_LEFTOVERS.fullmatch, names))
     if (any(map(_is_vital, _starts(find))) and not is_tidying) or not (is_filtered or _selects(find)):
         yield _MANY
-    elif any(_PRECIOUS.search(word.text) for word in find[:64]) and "-prune" not in (w.text for w in find):
+    elif any(_PRECIOUS.search(text) for text in _past_exclusions(find)[:64]):
         yield _VITAL
+
+
+def _past_exclusions(find: Argv) -> list[str]:
+    """`-prune -o` spares what was named before it. A `-prune` alone only stops the descent."""
+    texts = [word.text for word in find]
+    ends = [at for at, pair in enumerate(pairwise(texts)) if pair in (("-prune", "-o"), ("-prune", "-or"))]
+    return texts[max(ends, default=0) :]
 
 
 def _rights(name: str, arguments: list[str], part: Part) -> Iterator[Danger]:
