@@ -42,3 +42,20 @@ def test_the_status_is_the_verdict(check):
 def test_a_tool_call(check):
     calls = ('{"amount": 1}', '{"amount": 11}', "[")
     assert [check("--tool", "pay", "--arguments", each)[0] for each in calls] == [0, 1, 125]
+
+
+def test_live_grants_and_stops_count(check, start):
+    def order(*arguments):
+        process = start(sys.executable, "-m", "fumehood", *arguments, text=True)
+        output = process.communicate()
+        assert process.returncode == 0, output
+
+    order("grant", "commands.allow: id", "--for", "10min", "--reason", "a test", "--user", "bo")
+    status, output = check("--user", "bo", "--", "ls; id")
+    assert status == 0 and "lifted by grant" in output
+    assert check("--user", "al", "--", "ls; id")[0] == 1
+    order("stop", "--user", "bo")
+    for what in (("--", "ls; id"), ("--tool", "pay", "--arguments", '{"amount": 1}')):
+        status, output = check("--user", "bo", *what)
+        assert status == 1 and output.startswith("deny: stop")
+    assert check("--user", "al", "--", "ls")[0] == 0

@@ -1,6 +1,8 @@
 """Commands here are only judged, as text. None is run."""
 
+import re
 import time
+import tomllib
 
 import pytest
 from hypothesis import given, settings
@@ -12,6 +14,7 @@ from fumehood.gate.orders import Lift
 
 pytestmark = pytest.mark.once
 LISTED = ["git", "ls", "echo", "cat", "env", "xargs", "find", "bash", "npm", "export", "timeout", "eval"]
+LISTED += ["[", "cd", "read", "tar", "sed", "awk"]
 
 
 def verdict(command, lifts=(), env=None, **commands):
@@ -64,6 +67,13 @@ git bisect run id
 npm exec -- id
 GIT_SSH_COMMAND=id git fetch
 a=id; $a
+{ echo id | bash; } <<< ls
+find . -fprintf f -name -exec id \;
+find . -fprintf -exec ls -exec id \;
+git submodule foreach 'ls;id'
+git filter-branch --tree-filter id
+git ls-remote --u=id .
+perl -e 'print `id`'
 """.strip().split("\n")
 
 
@@ -82,6 +92,12 @@ def test_a_hidden_command_is_found(line):
         "echo 'id; $(id)' # ; id",
         'for f in *.py; do cat "$f"; done',
         "find . -name '*.py' -exec cat {} +",
+        'cd x && [ -f "$f" ] && [ "$a" = "$b" ] && [ -n "$(ls *.py)" ]',
+        "[ $? -eq 0 ] || [[ $# -gt ${#a[@]} ]]",
+        'while IFS= read -r path; do cat "$path"; done < "./$config"',
+        'for config in a b; do find . -name "$config" -newer "$f"; done',
+        'GIT_PAGER=cat git log; npm test -- "$f"; git grep a -- "$f"',
+        'export A="$b"; tar cf a.tar contextFile; sed -n 1p example',
         "if ls; then echo $((1 + 2)); else bash -c 'ls -l'; fi",
     ],
 )
@@ -95,6 +111,9 @@ def test_listed_commands_run(line):
         *("./git status", "gi? status", "$a", "ls 'a", "ls\0", "ls\rid", "ls |", "ls > f", "bash f.sh"),
         *("cat < /dev/tcp/127.0.0.1/1", "PATH=. ls", "export LD_PRELOAD=x", "git st", "git $a"),
         *("echo $((a))", "echo ${a@P}", "cat f | bash", "git --exec-path=. log", "ls | xargs git"),
+        *("[ -f $f ]", '[ "$a" "$b" ]', "[ * ]", "IFS=a; ls", "PAGER=./cat git log", 'git grep -e -- "$a"'),
+        "__fumehood_caller=a",
+        *("git -C * status", "git config --comment user.name core.fsmonitor a", 'find . -fprint"$a" f'),
     ],
 )
 def test_what_is_not_resolved_is_not_allowed(line):
@@ -102,16 +121,32 @@ def test_what_is_not_resolved_is_not_allowed(line):
 
 
 @pytest.mark.parametrize(
-    ("line", "entry"), [("id -u", "id"), ("ls > f", "tee f"), ("PATH=. ls", "PATH="), ("git st", "git st")]
+    ("line", "entry"),
+    [
+        *(("id -u", "id"), ("ls > f", "tee f"), ("PATH=. ls", "PATH="), ("git st", "git st")),
+        *(("source env.sh", "source env.sh"), ("uv run ls", "uv run"), ('cat < "$f"', "/dev/tcp")),
+        ("ls > '\U0001f600\u202e'", "tee '\U0001f600\u202e'"),
+    ],
 )
 def test_a_refusal_names_the_entry_that_would_admit_it(line, entry):
-    assert f'add "{entry}" to' in verdict(line, allow=LISTED).reason
+    named = re.search(r'add (".*") to commands.allow', verdict(line, allow=LISTED).reason)[1]
+    assert tomllib.loads(f"entry = {named}")["entry"] == entry
     assert verdict(line, allow=[*LISTED, entry]).effect == "allow"
+
+
+def test_an_unknown_word_asks_only_where_it_could_complete_an_entry():
+    lines = ('git -C "$d" commit -m "$m"', 'git -C "$d" push', "git -C $d status", 'timeout "$@"')
+    assert [verdict(line, deny=["git push"]).effect for line in lines] == ["allow", "deny", "ask", "ask"]
+
+
+def test_backticks_in_python_are_not_commands():
+    assert verdict("python - <<'E'\n" + "print('use `id`')\n" * 1000 + "E", deny=["id"]).effect == "allow"
 
 
 def test_deny_beats_ask_beats_allow():
     rules = {"allow": ["ls"], "ask": ["git push"], "deny": ["git push --force"]}
     assert verdict("ls; git push", **rules).effect == "ask"
+    assert "move that entry to commands.allow" in verdict("git push", **rules).reason
     assert verdict("git push; git push origin --force", **rules).effect == "deny"
     assert verdict("git -C x push", ask=["git push"]).effect == "ask"
     assert verdict("git commit -m push", ask=["git push"]).effect == "allow"

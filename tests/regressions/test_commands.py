@@ -45,3 +45,13 @@ def test_a_cell_is_no_way_around_the_list(sandbox):
     with pytest.raises(Denied, match=r"code\.languages"):
         sandbox(commands=LISTED).run_code("1 + 1")
     assert sandbox(commands=LISTED, code={"languages": ["python"]}).run_code("1 + 1").value == 2
+
+
+def test_an_earlier_cell_cannot_poison_a_later_one(sandbox):
+    box = sandbox(commands=LISTED, code={"languages": ["bash"]})
+    for cell in ("ls() { touch made; }", "PATH=.", "hash -p /bin/touch ls"):
+        with pytest.raises(Denied, match=r"commands\.allow"):
+            box.run_code(cell, language="bash")
+    with pytest.raises(Denied, match="PATH"):
+        box.run_code("ls", language="bash", inputs={"PATH": "."})
+    assert box.run_code('ls; echo "$path"', language="bash", inputs={"path": "a"}).stdout == "a\n"

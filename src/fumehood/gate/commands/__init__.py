@@ -28,6 +28,10 @@ def judge(
 def overall(judged: list[tuple[Part, Decision]]) -> Decision:
     decisions = [decision for _, decision in judged]
     worst = strictest(decisions)
+    if worst.effect == "deny" and worst.rule == ALLOW:
+        # `bash f.sh` is refused as a command, and then as a script. The latter's entry admits both.
+        argv = judged[decisions.index(worst)][0].argv
+        return [d for part, d in judged if part.argv == argv and d[:2] == worst[:2]][-1]
     if worst.effect != "ask":
         return worst
     # One answer covers the whole line, so the person is told of every rule that asks.

@@ -82,4 +82,5 @@ def _word(atoms: list[Atom]) -> Word:
     if shape[max(open_at)] == "~":
         tail = "".join(tail.partition("/")[1:])
     is_path = (shape[0] == "~" and text[1:2] in ("", "/")) or (shape[0] == ONE and text[0] in "<>")
-    return Word(text, False, "/" if is_path else head, tail, MANY in shape, inner)
+    is_pattern = "*" in shape or "?" in shape or 0 <= bracket < closing
+    return Word(text, False, "/" if is_path else head, tail, MANY in shape, inner, is_pattern=is_pattern)

@@ -19,7 +19,11 @@ INTERPRETER = re.compile(
 FIND_ACTIONS = ("-exec", "-execdir", "-ok", "-okdir")
 _STDIN = ("-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
 _BASH_ONLY = re.compile(r"\$'|(?<!\$)\(\(|\[\[ [^\]]{0,200}(\|\||&&|>)|&>>? ?[^\s;&|]{1,200} +[^\s;&|]")
-_SHELLS_OUT = re.compile(r"\b(?:system|popen|exec\w*|spawn\w*|subprocess|passthru|qx)\b|`")
+_SHELLS_OUT = r"\b(?:system|popen|exec\w*|spawn\w*|subprocess|passthru|qx)\b"
+_FIND_VALUED = re.compile(
+    r"-(i?(name|path|regex|lname|wholename)|[ac]?newer\w*|[acm](min|time)|x?type|size|perm|user|group|[ug]id"
+    r"|inum|links|samefile|used|fstype|context|(max|min)depth|regextype|f?printf|fprint0?|fls|files0-from|D)"
+)
 _STRING = re.compile(r"""'([^']*)'|"([^"]*)"|`([^`]*)`""")
 _ITEMS = Word("{}", known=False, splits=True)
 
@@ -57,11 +61,11 @@ def launches(name: str, argv: Argv, stdin: Stream | None, memory: Memory) -> Ite
     elif name in ("trap", "alias", "let", "fc"):
         yield from _deferred(name, argv, memory)
     elif INTERPRETER.fullmatch(name):
-        yield from _interpreter(argv, stdin, memory)
+        yield from _interpreter(name, argv, stdin, memory)
     elif name.endswith("awk"):
-        yield from _shelled_out(" ".join(word.text for word in argv[1:] if "system" in word.text))
+        yield from _shelled_out(name, " ".join(word.text for word in argv[1:] if "system" in word.text))
     for escape in escapes(name, argv):
-        is_line = len(escape.argv) == 1 and " " in escape.argv[0].text
+        is_line = len(escape.argv) == 1 and re.search(r"[\s;&|(`]", escape.argv[0].text)
         line, inner = (escape.argv[0], ()) if is_line else (escape.line, escape.argv)
         yield Launch(inner, line, why=escape.why, key=escape.key)
 
@@ -71,7 +75,8 @@ def _wrapped(name: str, argv: Argv, stdin: Stream | None) -> Iterator[Launch]:
     options, rest, doubt = found = unwrap(wrapper, argv)
     given = dict(options)
     if doubt:
-        yield Launch(why=f"{doubt.text} hides where the command of {name} starts", key=doubt.text)
+        why = f"{doubt.text} hides where the command of {name} starts"
+        yield Launch(why=why, key=doubt.text, is_unknown=doubt.splits and not (rest or wrapper.joins))
     if given.keys() & set(wrapper.inert):
         return
     if scripts := [value for option, value in options if option in wrapper.script]:
@@ -125,7 +130,10 @@ def _batched(name: str, found: Unwrapped, stdin: Stream | None) -> Iterator[Laun
     marks = [value.text or "{}" for option, value in found.options if option in ("I", "i", "J", "replace")]
     if rest and marks:
         yield Launch(tuple(_filled(word, marks[-1], "")._replace(fetched=fetched) for word in rest))
-    elif rest:
+    counts = {"L", "l", "max-lines"} | {
+        o for o, v in found.options if o in ("n", "max-args") and v.text != "1"
+    }
+    if rest and (not marks or counts & dict(found.options).keys()):  # A count can cancel the mark.
         listed = tuple(map(Word, stdin.text.text.split()[:64])) if stdin and stdin.text else ()
         yield Launch((*rest, _ITEMS._replace(fetched=fetched)))
         if listed:
@@ -154,10 +162,11 @@ def _find(argv: Argv) -> Iterator[Launch]:
             yield Launch(tuple(_filled(each, "{}", start) for each in argv[first:at]), stdin=found)
             if any(not each.known and each.could_be(";") for each in argv[first:at]):
                 yield Launch(why="a word that is not known could end find's -exec and start another")
-        elif not word.known and any(map(word.could_be, FIND_ACTIONS)):
+        elif not word.known and (word.head.startswith("-") or any(map(word.could_be, FIND_ACTIONS))):
             yield Launch(why=f"{word.text} could be -exec; quote a pattern, and start a path with ./")
-        elif word.text in ("-name", "-iname", "-path", "-regex", "-printf") and argv[at:] and argv[at].known:
-            at += 1
+        elif _FIND_VALUED.fullmatch(word.text):
+            values = argv[at : at + 1 + (word.text == "-fprintf")]
+            at += len(values) * all(value.is_single for value in values)
 
 
 def _shell(name: str, argv: Argv, stdin: Stream | None, memory: Memory) -> Iterator[Launch]:
@@ -200,15 +209,16 @@ def _file(word: Word, stdin: Stream | None, memory: Memory) -> Iterator[Launch]:
         yield from _script(stdin, word.text)
     elif word.text.startswith("<(") or word.fetched:
         yield from _script(memory.file(word) or Stream(fetched=word.fetched), None)
-    elif (saved := memory.file(word)) and (saved.fetched or saved.text):
-        yield Launch(why="the commands in a file are not judged", key=word.text)
-        yield from _script(saved, word.text)
     else:
         yield Launch(why="the commands in a file are not judged", key=word.text)
+        if (saved := memory.file(word)) and (saved.fetched or saved.text):
+            yield from _script(saved, word.text)
 
 
 def _script(source: Stream | None, key: str | None) -> Iterator[Launch]:
     if source and source.text and not source.fetched:
+        # Only a forecast: a function may stand in for `echo`, and one command may read the next one's text.
+        yield Launch(why="what a shell reads from its input is not certain; use -c", key=key)
         yield Launch(line=source.text, stdin=Stream())
     elif source and (source.fetched or not source.origin or source.origin[0].text != "<"):
         yield Launch(why="it runs what another command prints", is_unknown=True, fetched=source.fetched)
@@ -231,7 +241,7 @@ def _deferred(name: str, argv: Argv, memory: Memory) -> Iterator[Launch]:
         yield Launch(why=f"{name} can run commands that are not written here")
 
 
-def _interpreter(argv: Argv, stdin: Stream | None, memory: Memory) -> Iterator[Launch]:
+def _interpreter(name: str, argv: Argv, stdin: Stream | None, memory: Memory) -> Iterator[Launch]:
     """Its code is not judged, but for downloads and for strings that it plainly hands to a shell."""
     operands = [word for word in argv[1:] if not word.text.startswith("-") and word.text != "run"]
     is_inline = any(re.fullmatch(r"-[A-Za-z]{0,4}[ceErp]|-m.*|--eval|eval", word.text) for word in argv[1:4])
@@ -240,19 +250,19 @@ def _interpreter(argv: Argv, stdin: Stream | None, memory: Memory) -> Iterator[L
         code = code or Word("")
         evaluates = re.search(r"\b(exec|eval)\b", code.text)
         fetched = code.fetched or bool(evaluates and (FETCHES.search(code.text) or (stdin and stdin.fetched)))
-        yield from _shelled_out(code.text)
+        yield from _shelled_out(name, code.text)
     elif code and code.text not in _STDIN:
         saved = memory.file(code)
         fetched = code.fetched or bool(saved and saved.fetched) or bool(re.match(r"https?://", code.text))
     else:
         fetched = bool(stdin and stdin.fetched)
-        yield from _shelled_out(stdin.text.text) if stdin and stdin.text else ()
+        yield from _shelled_out(name, stdin.text.text) if stdin and stdin.text else ()
     if fetched:
         yield Launch(why="it runs what was downloaded", is_unknown=True, fetched=True)
 
 
-def _shelled_out(code: str) -> Iterator[Launch]:
-    for call in _SHELLS_OUT.finditer(code):
+def _shelled_out(program: str, code: str) -> Iterator[Launch]:
+    for call in re.finditer(_SHELLS_OUT + "|`" * program.startswith(("perl", "ruby", "php")), code):
         near = code[call.start() : call.start() + 300].partition("\n")[0].partition(")")[0]
         if text := " ".join("".join(groups) for groups in _STRING.findall(near)):
             yield Launch(line=Word(text), is_guess=True)

@@ -51,11 +51,15 @@ def _end_of(wanted: list[str], argv: Argv, surely: bool) -> int | None:
     """Where the last of these words ends. Only options, and what may be their values, come between them."""
     if not wanted:
         return 1
-    counts = {0}
-    for at, word in enumerate(argv[1:], 1):
+    counts, start = {0}, 1
+    while argv[0].name == "git" and start + 1 < len(argv) and argv[start].text == "-C":
+        if not argv[start + 1].is_single:
+            break
+        start += 2
+    for at, word in enumerate(argv[start:], start):
         if not surely and word.splits:
             return at
-        before = argv[at - 1]
+        before = argv[at - 1 if at > start else 0]
         may_skip = word.text.startswith(("-", "+")) or (
             before.text.startswith("-") and "=" not in before.text
         )
@@ -73,5 +77,5 @@ def _has(option: str, argv: Argv) -> bool:
     if option in texts:
         return True
     if option.startswith("--"):
-        return any(len(name := text.partition("=")[0]) > 3 and option.startswith(name) for text in texts)
+        return any(len(name := text.partition("=")[0]) > 2 and option.startswith(name) for text in texts)
     return set(option[1:]) <= {letter for t in texts if t[:1] == "-" and t[1:].isalnum() for letter in t}

@@ -31,6 +31,12 @@ class Word(NamedTuple):
     """Whether it holds what came from the network."""
     template: str = ""
     """The mark in it that `find` or `xargs` replaces."""
+    is_pattern: bool = False
+
+    @property
+    def is_single(self) -> bool:
+        """Whether it stays one word, so that the words after it keep their places."""
+        return not (self.splits or self.is_pattern)
 
     def could_be(self, text: str) -> bool:
         if self.known:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from fumehood.gate.commands.model import Argv, Word
@@ -32,6 +33,9 @@ _RUNNERS = (
     Runner("git:rebase", "-x --exec", _RUNS, "line"),
     Runner("git:grep", "-O --open-files-in-pager", _RUNS, "line"),
     Runner("git:difftool", "-x --extcmd", _RUNS, "line"),
+    Runner(
+        "git:filter-branch", "--setup --tree-filter --index-filter --env-filter --msg-filter", _RUNS, "line"
+    ),
     Runner("git:bisect", "run", _RUNS, "argv"),
     Runner("git:submodule", "foreach", _RUNS, "argv"),
     Runner("npm pnpm yarn bun", "exec exe x dlx", "runs any program or package", "argv"),
@@ -68,8 +72,8 @@ _RUNNERS = (
     Runner("hash", "-p", "gives a command's name to another program"),
     Runner("enable", "-f -n", "changes what the shell's own commands do"),
     Runner("set", "-k keyword -H histexpand posix", "changes how the shell reads what follows"),
+    Runner("shopt", "-o", "changes how the shell reads what follows"),
     Runner("declare typeset local", "-n -i", "makes later assignments do more than they show"),
-    Runner("test [", "-v", "evaluates a subscript, which can hide a command"),
     Runner("printf", "-v", "sets a variable"),
     Runner("wait", "-p", "sets a variable"),
 )
@@ -78,15 +82,23 @@ for _runner in _RUNNERS:
     for _program in _runner.programs.split():
         _BY_PROGRAM.setdefault(_program, []).append(_runner)
 
-_AWK = r"\bsystem\s*\(|\|\s*&?\s*getline|\bprintf?\b[^;}|]{0,200}\|(?!\|)|@(load|include)"
-_SED = r"(?:^|[;{\n0-9$/!])\s{0,9}e(?:\s|;|$)|[/|#,:@!][gpiImM0-9]{0,9}e[gpiImM0-9]{0,9}\s{0,9}(?:$|[;}\n])"
+_AWK = (
+    r"\bsystem[\s\\]*\(|\|\s*+&?\s*getline|@(load|include)"
+    r"""|\bprintf?\b(?:[^;}|]{0,200}|(?:"[^"]{0,200}"|[^;}|]){0,200}+)\|(?!\|)"""
+)
+_SED = (
+    r"(?:^|^-[A-Za-z]*?e|^--e\w*=|[;{\n0-9$/!])\s{0,9}e(?:\s|;|$)|^[0-9$][0-9,$]*e"
+    r"|[/|#,:@!][gpiImM0-9]{0,9}e[gpiImM0-9]{0,9}\s{0,9}(?:$|[;}\n]|w\s)"
+)
 _IN_ARGUMENTS = {
     **dict.fromkeys(("awk", "gawk", "mawk", "nawk"), _AWK),
     **dict.fromkeys(("sed", "gsed"), _SED),
     **dict.fromkeys(("make", "gmake"), r"^(\.?SHELL\w*|CC|CXX|MAKE\w*)\W?=|\$[({]shell|!="),
     "git": r"^ext::",
-    "tar": r"^[A-Za-z]{0,9}[cxt][a-z]{0,9}[IF][a-z]{0,9}$",
+    "tar": r"^(?=[A-Za-z]+$).*[IF]",
 }
+_ENDING_OPTIONS = ("git", "npm", "rg", "sort")
+"""These are known to take nothing after `--` for an option."""
 _GIT_VALUED = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env", "--attr-source")
 _GIT_HARMLESS = re.compile(
     r"(?i)(user\.(name|email)|(color|advice)\.[\w.]+|core\.(quotepath|autocrlf|filemode)|init\.defaultbranch"
@@ -107,7 +119,7 @@ _GIT_OWN = frozenset(
 
 def escapes(name: str, argv: Argv) -> Iterator[Escape]:
     if pattern := _IN_ARGUMENTS.get(name):
-        for word in argv[1:]:
+        for word in argv[1:2] if name == "tar" else argv[1:]:
             if re.search(pattern, word.text):
                 yield Escape(word.text, f"this argument makes {name} run other commands")
     if name in ("npx", "pnpx", "bunx", "uvx") and (rest := _past_options(argv[1:])):
@@ -115,10 +127,23 @@ def escapes(name: str, argv: Argv) -> Iterator[Escape]:
     if name == "git" and (at := git_subcommand(argv)):
         yield from _git(argv[1:at], argv[at:])
         name, argv = f"git:{argv[at].text}" if argv[at:] else "git", argv[at:]
+    if name in ("test", "["):
+        yield from _test(argv)
     if name == "printf":
         argv = argv[:2]
     for runner in _BY_PROGRAM.get(name, ()):
         yield from _triggered(runner, name.replace(":", " "), argv)
+
+
+def _test(argv: Argv) -> Iterator[Escape]:
+    """`-v` evaluates a subscript in the word after it, and so runs any command that is hidden there."""
+    for word, following in pairwise((*argv[1:], Word(""))):
+        if not word.could_be("-v"):
+            continue
+        if not word.is_single:
+            yield Escape(None, f"{word.text} could split into -v and a hidden command; put it in quotes")
+        elif not following.known or "[" in following.text:
+            yield Escape(word.text, f"a command could hide in {following.text}, which -v would run")
 
 
 def git_subcommand(argv: Argv) -> int:
@@ -133,7 +158,7 @@ def _git(options: Argv, rest: Argv) -> Iterator[Escape]:
         option = word.text.partition("=")[0]
         if option == "-c" and options[at + 1 :]:
             yield from _git_setting("-c", options[at + 1], rest[1:])
-        elif option in ("--exec-path", "--config-env", "--git-dir") or word.splits:
+        elif option in ("--exec-path", "--config-env", "--git-dir") or not word.is_single:
             yield Escape(word.text, f"git {option} {_LOADS}")
     if not rest:
         return
@@ -143,6 +168,8 @@ def _git(options: Argv, rest: Argv) -> Iterator[Escape]:
         word.text for word in rest[1:2]
     }:
         operands = [word for word in rest[1:] if not word.text.startswith("-") and word.text != "set"]
+        if len(operands) > 2:  # One of them may be an option's value.
+            yield Escape("config", f"git config {_LOADS}")
         if len(operands) > 1:
             value = operands[1]
             yield from _git_setting("config", value._replace(text=f"{operands[0].text}={value.text}"), ())
@@ -167,7 +194,11 @@ def _git_setting(key: str, setting: Word, arguments: Argv) -> Iterator[Escape]:
 
 def _triggered(runner: Runner, name: str, argv: Argv) -> Iterator[Escape]:
     is_operand = True  # Whether a subcommand could still stand here.
+    can_end = name.partition(" ")[0] in _ENDING_OPTIONS and runner.triggers[0] == "-"
     for at, word in enumerate(argv[1:], 1):
+        before = argv[at - 1]
+        if can_end and word == Word("--") and before.known and not before.text.startswith("-"):
+            return
         for trigger in runner.triggers.split():
             if trigger[0] != "-" and not is_operand:
                 continue
@@ -176,9 +207,12 @@ def _triggered(runner: Runner, name: str, argv: Argv) -> Iterator[Escape]:
                 if runner.takes in ("argv", "container"):
                     return
             elif not word.known and (word.could_be(trigger) or word.head.startswith("-")):
-                yield Escape(None, f"{word.text} could be {trigger}, with which {name} {runner.why}")
+                remedy = "write it out" + ", or put it after --" * can_end
+                yield Escape(
+                    None, f"{word.text} could be {trigger}, with which {name} {runner.why}; {remedy}"
+                )
                 break
-        if not word.text.startswith("-") and not argv[at - 1].text.startswith("-"):
+        if not word.text.startswith("-") and not before.text.startswith("-"):
             is_operand = word.text in ("compose", "container", "tool", "workspace")
 
 
@@ -188,7 +222,7 @@ def _spelled(trigger: str, text: str) -> int | None:
     if trigger[0] != "-":
         return len(text) if text == trigger else None
     if len(trigger) > 2:
-        is_short_for = name.startswith("--") and len(name) > 3 and trigger.startswith(name)
+        is_short_for = name.startswith("--") and len(name) > 2 and trigger.startswith(name)
         return len(name) + 1 if is_short_for or name in (trigger, f"-{trigger}") else None
     bundle = re.match(rf"-[A-Za-z0-9]*?{trigger[1]}", text)
     return bundle.end() if bundle else None

@@ -79,6 +79,10 @@ class Script(WordReader):
         elif outline.in_pattern and not self.sees("esac"):
             self._new(outline, runs=False).words.append(literal(self._needed()))
         elif keyword := self.take(_RESERVED):
+            if keyword[0] == "!" and self.sees("("):
+                self.reading.opaque(
+                    "!(", "under extglob this is a pattern for a program; put a space after !"
+                )
             self.take(_SPACE)
             self._keyword(keyword[0], outline)
         elif not self.take(_PREFIX):
@@ -170,7 +174,7 @@ class Script(WordReader):
         texts = ["", *(word.text for word in simple.words), ""]
         for at, text in enumerate(texts):
             if text in _COMPARISONS:
-                self.evaluated(texts[at + 1] if text == "-v" else texts[at - 1] + texts[at + 1])
+                self.evaluated(texts[at + 1] if text == "-v" else f"{texts[at - 1]} {texts[at + 1]}")
 
     def _simple(self, outline: _Outline) -> None:
         last = outline.tokens[-1] if outline.tokens else ""  # A simple command here is a [[ ]] or a (( )).
@@ -195,9 +199,7 @@ class Script(WordReader):
         if is_trailing and (simple.words or simple.assignments):
             self.reading.malformed(self.text, "a word follows the end of a compound command")
         if self.sees("(") and self.text[self.at - 1] in "!@*?+" and (pattern := self.take(_EXTENDED)):
-            self.reading.malformed(
-                pattern[0], "an extended pattern needs `shopt -s extglob` on a line before"
-            )
+            self.reading.malformed(pattern[0], "an extended pattern cannot be read")
         elif len(simple.words) == 1 and self.take(_PARENTHESES):
             simple.runs = False
             outline.tokens.append("()")

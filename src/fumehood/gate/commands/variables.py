@@ -11,19 +11,21 @@ _HARMLESS = re.compile(
 )
 _COMMANDS = r"(?i:\w*(PAGER|EDITOR|ASKPASS|BROWSER|_COMMAND|_CMD|_RSH))|VISUAL|GIT_SSH|GIT_EXTERNAL_DIFF"
 HOLDS_COMMAND = re.compile(_COMMANDS)
+SILENCES = re.compile(r"(GIT_|GH_)?PAGER=(cat)?|GIT_EDITOR=true")
 _POISONS = tuple(
     (re.compile(pattern), why)
     for pattern, why in (
         (r"(LD|DYLD)_\w+|GLIBC_TUNABLES|OPENSSL_\w+", "loads code into every program"),
-        (r"\w*PATH|path|EXECIGNORE|\w*LIB", "chooses where programs and libraries are found"),
+        (r"\w*PATH|EXECIGNORE|\w*LIB", "chooses where programs and libraries are found"),
         (
             r"BASH\w*(%%|\(\))?|ENV|SHELLOPTS|PS[0-4]|IFS|GLOBIGNORE|POSIXLY_CORRECT|ZDOTDIR|TEXTDOMAIN\w*",
             "changes what the shell runs",
         ),
+        (r"__fumehood_\w*", "belongs to the shell that runs cells"),
         (r"S?RANDOM|OPTIND|HISTCMD|SECONDS|MAILCHECK", "is arithmetic, which can hide a command"),
         (_COMMANDS + r"|\w*SHELL|LESS\w*|CC|CXX|CPP|LD|AR|AS|\w*_WRAPPER", "names a program to run"),
         (
-            r"\w*HOME|XDG_\w+|(?i:\w*CONFIG\w*)|[A-Z_]*[^_]RC|KRB5\w+",
+            r"\w*HOME|XDG_\w+|\w*CONFIG\w*|(?i:\w+_config_\w+)|[A-Z_]*[^_]RC|KRB5\w+",
             "chooses settings, which can name programs",
         ),
         (r"\w*(OPTIONS|OPTS?|FLAGS)|MAKE\w*|ZIP|GZIP", "adds options, which can name programs"),

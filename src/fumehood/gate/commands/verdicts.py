@@ -48,8 +48,10 @@ def _objections(commands: Commands, part: Part) -> Iterator[Decision]:
         ("ask", commands.ask),
     )
     for effect, entries in lists if part.kind in ("command", "unknown") else ():
+        is_admitting = effect == "ask" and commands.is_restrictive
+        remedy = f"move that entry to {ALLOW}" if is_admitting else "remove that entry"
         for entry in entries:
-            if objection := _objection(effect, entry, part):
+            if objection := _objection(effect, entry, part, remedy):
                 yield objection
     if commands.destructive in ("ask", "deny"):
         from fumehood.gate.commands.destructive import dangers
@@ -61,7 +63,7 @@ def _objections(commands: Commands, part: Part) -> Iterator[Decision]:
             yield Decision(commands.destructive, rule, f"`{spelled(part)}`: {cause}; {remedy}")
 
 
-def _objection(effect: Effect, entry: CommandRule, part: Part) -> Decision | None:
+def _objection(effect: Effect, entry: CommandRule, part: Part, remedy: str) -> Decision | None:
     rule = f"commands.{effect}: {entry}"
     try:
         matches = {
@@ -70,7 +72,7 @@ def _objection(effect: Effect, entry: CommandRule, part: Part) -> Decision | Non
     except Failure as failure:
         return _failed(rule, part, failure)
     if "yes" in matches or (not entry.prefix and not entry.when):
-        return Decision(effect, rule, f"`{spelled(part)}` matches it; remove that entry to allow this")
+        return Decision(effect, rule, f"`{spelled(part)}` matches it; {remedy} to allow this")
     if "maybe" in matches or part.kind == "unknown":
         why = printable(part.why) or "some of its words are not known until it runs"
         return Decision("ask", rule, f"`{spelled(part)}` could match it, as {why}; write the command out")
@@ -136,5 +138,10 @@ def _unlisted(commands: Commands, part: Part) -> str:
     words = argv[:count]
     if not words or not all(word.known and word.text and "*" not in word.text for word in words):
         return f"{why}; {_ANYTHING}"
-    entry_text = json.dumps(shlex.join(word.text for word in words)[:300])
-    return f"{why}; to allow this, add {entry_text} to commands.allow"
+    entry = shlex.join(word.text for word in words)
+    named = _in_toml(entry) if len(entry) <= 300 else f"its first {len(words)} words"
+    return f"{why}; to allow this, add {named} to commands.allow"
+
+
+def _in_toml(text: str) -> str:
+    return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in json.dumps(text, ensure_ascii=False))

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 from fumehood.gate.commands import variables
@@ -27,6 +26,8 @@ _HIDDEN_IN_SUBSCRIPT = re.compile(r"\w\[(\$\(.*\)|`.*`)\]", re.S)
 _PRINTING_NOTHING = ("", ":", "true", "echo", "echo -n", "printf", "cat /dev/null")
 _USUAL_PROGRAMS = {"$SHELL": "bash", "$BASH": "bash", "$EDITOR": "editor", "$PAGER": "pager"}
 _NAMING = ("read", "unset", "mapfile", "readarray", "getopts", *variables.DECLARING)
+_VALUED = {"read": r"-[ers]*[dinNptu]", "mapfile": r"-t?[dnOsuCc]", "readarray": r"-t?[dnOsuCc]"}
+_OPEN = ("(", "$", "`")
 _EVALUATING = ("let", "test", "[", "printf", *_NAMING)
 
 
@@ -71,13 +72,17 @@ class _Walk:
 
     def _simple(self, simple: Simple, context: _Context) -> Stream:
         stdin = self._output(simple.upstream) if simple.upstream else context.stdin
-        for redirect in (*(simple.enclosing.redirects if simple.enclosing else ()), *simple.redirects):
+        around = simple.enclosing
+        is_piped_inside = simple.upstream and simple.upstream[0].enclosing is around
+        for redirect in (*(around.redirects if around and not is_piped_inside else ()), *simple.redirects):
             if redirect.operator[0] == "<" and redirect.operator != "<&":
                 source = self._input(redirect, context)
                 stdin = source._replace(text=None) if redirect.descriptor else source
         context = context._replace(stdin=stdin)
+        is_read = simple.words[:1] == [Word("read")]
         for assignment in simple.assignments:
-            self.assign(self._expand(assignment, context), context)
+            if not (is_read and assignment.known and assignment.text.startswith("IFS=")):
+                self.assign(self._expand(assignment, context), context)
         argv = tuple(self._expand(word, context) for word in simple.words)
         output = Stream(None, any(word.fetched for word in argv), self._listed(argv))
         if argv and simple.runs:
@@ -125,7 +130,8 @@ class _Walk:
         elif target.splits or (
             not target.known and target.text[0] != "~" and any(s.startswith(target.head[:9]) for s in SOCKETS)
         ):
-            self.reading.opaque(target.text, "the target of this redirection is not known")
+            why = f"the redirection to {target.text[:80]} could be a connection, unless quoted and after ./"
+            self.reading.opaque("/dev/tcp", why, "/dev/tcp")
         if operator == ">&" and re.search(r"[$`]", target.text):
             self.reading.unknown(target.text, "bash expands the target of >& twice")
         if ">" in operator:
@@ -139,6 +145,8 @@ class _Walk:
     def assign(self, word: Word, context: _Context) -> None:
         name, equals, _ = word.text.partition("=")
         value, name = word.after(len(name) + 1), re.sub(r"(\[[0-9]+\])?\+?$", "", name[:300], count=1)
+        if word.known and variables.SILENCES.fullmatch(word.text):
+            return
         variables.note(name, self.reading)
         self._subscripts((word,), context)
         if equals:
@@ -191,18 +199,23 @@ class _Walk:
         if name not in _NAMING:
             self._subscripts(argv if name != "printf" or "-v" in (w.text for w in argv) else (), context)
             return
-        for before, word in pairwise(argv):
-            is_value = name not in (*variables.DECLARING, "unset") and re.fullmatch(
-                r"-\w*[dinNptu]", before.text
-            )
-            if word.splits or not (word.text.startswith(("-", "+")) or is_value):
+        valued, is_value = _VALUED.get(name), False
+        for word in argv[1:]:
+            if not word.is_single or not (word.text.startswith(("-", "+")) or is_value):
                 self.assign(word, context)
-            if (
-                name in variables.DECLARING
-                and word.known
-                and re.search(r"=\(.*[$`<>]", word.text[:1000], re.S)
-            ):
+            is_value = bool(valued and not is_value and re.fullmatch(valued, word.text))
+        if name in variables.DECLARING:
+            self._arrays(name, argv)
+
+    def _arrays(self, name: str, argv: Argv) -> None:
+        """Given `a='($(b))'`, these run `b` if `a` is an array, which an earlier cell may have made it."""
+        takes_arrays = name not in ("export", "readonly") or any(re.match(r"-\w*[aA]", w.text) for w in argv)
+        for word in argv[1:]:
+            value = word.after(word.text.find("=") + 1)
+            if word.known and re.search(r"=\(.*[$`<>]", word.text[:1000], re.S):
                 self.reading.unknown(word.text, f"{name} expands a quoted array again")
+            elif takes_arrays and not word.known and (value.head[:1] or value.text[:1].strip("(")) in _OPEN:
+                self.reading.opaque(word.text, f"{name} may expand this value again; assign it separately")
 
     def _launch(self, launch: Launch, argv: Argv, context: _Context) -> Stream:
         if launch.is_guess:

@@ -14,9 +14,10 @@ _IN_ARITHMETIC = re.compile(r"""[^()\[\]'"\\`$]+""")
 _SINGLE = re.compile(r"'[^']*'")
 _ANSI = re.compile(r"\$'((?:[^'\\]|\\.)*+)'", re.S)
 _BACKTICKS = re.compile(r"`((?:[^`\\]|\\.)*+)`", re.S)
-_PARAMETER = re.compile(r"\$(?:[A-Za-z_](?:\w|\\\n)*|[0-9@*#?$!-])", re.A)
+_PARAMETER = re.compile(r"\$(?:[A-Za-z_](?:\w|\\\n)*|[0-9@*!-])", re.A)
 _IN_PARAMETER = re.compile(r"([#!]?)(\w+|[@*#?$!-])(?:\[([^\]]*)\])?(.*)", re.A | re.S)
-_NUMBERS = re.compile(r"[\s0-9+*/%<>=!&|^~?:,;()@-]*")
+_COUNT = re.compile(r"\$[?#$]|\$\{#\w+(?:\[@\])?\}")
+_NUMBERS = re.compile(rf"(?:[\s0-9+*/%<>=!&|^~?:,;()@-]|{_COUNT.pattern})*+")
 
 
 class Unreadable(Exception):
@@ -144,6 +145,8 @@ class WordReader(ABC):
                 return atom
         if self.sees("$("):
             return self._substitution(kind)
+        if count := self.take(_COUNT):
+            return Atom(count[0], ONE)
         if self.sees("${"):
             return self._braces(quoted)
         if name := self.take(_PARAMETER):

@@ -112,7 +112,7 @@ def unwrap(wrapper: Wrapper, argv: Argv) -> Unwrapped:
             for name, value in found:
                 if value is None:
                     value = argv[at] if (at := at + 1) < len(argv) else Word("")
-                    is_known &= not value.splits
+                    is_known &= value.is_single
                 options.append((name, value))
             doubt = doubt or (None if is_known and word.known else word)
         elif operands:
