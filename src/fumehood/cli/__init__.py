@@ -15,6 +15,7 @@ _COMMANDS = {
     "verify": "try to break each promise here, in real sandboxes",
     "explain": "show what a hijacked agent could do under a policy",
     "check": "say what a policy makes of a command or a tool call, and why",
+    "scan": "look for secrets, personal data, injection and more in files",
     "approvals": "list and answer the questions that wait",
     "grant": "lift one rule for a time, or list and revoke grants",
     "stop": "end every sandbox now, and refuse new actions",
