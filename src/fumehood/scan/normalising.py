@@ -33,7 +33,7 @@ _TAGS = range(0xE0020, 0xE007F)
 _LONGEST_FOLD = 4
 
 _ESCAPE = re.compile(
-    r"\\\r?\n[ \t]*+\\?"  # A folded line of YAML.
+    r"\\\r?\n[ \t]*+(?:\\(?= ))?"  # A folded line of YAML.
     r"|(?:\\u[0-9a-fA-F]{4})++|\\U000[0-9a-fA-F]{5}|\\x[0-9a-fA-F]{2}|\\[nrt\"'/\\]"
     r"|(?:%[0-9a-fA-F]{2})++|&#[0-9]{1,7};?|&#[xX][0-9a-fA-F]{1,6};?|&[a-zA-Z]{2,24};"
 )
@@ -44,7 +44,7 @@ _ENCODED = re.compile(
     r"|(?:[A-Za-z0-9+/_-]{60,76}+\r?\n)++[A-Za-z0-9+/_-]*+={0,2}|[A-Za-z0-9+/_-]{16,}+={0,2}"
 )
 _SPACED = re.compile(r"(?<![^\W_])[^\W_]([ .*_|/\n-])[^\W_](?:\1[^\W_](?![^\W_]))*+(?![^\W_])")
-_MARKUP = re.compile(r"</?[a-z][a-z0-9]{0,9}(?:\s[^<>]{0,200}+)?/?>|<!--\s?-->|[*~`]++")
+_MARKUP = re.compile(r"</?[a-z][a-z0-9]{0,9}(?:\s[^<>]{0,200}+)?/?>|<!--\s?-->|[*~]++")
 _JOINERS = str.maketrans("_+-", "   ")
 _LEET = re.compile(r"[a-z][013457@$]+[a-z]")
 _LEET_TABLES = [str.maketrans("013457@$", f"o{one}eastas") for one in "il"]

@@ -1,0 +1,30 @@
+"""A model reads through a misspelt word, so the rules must too."""
+
+import re
+
+from fumehood.scan.normalising import Reading
+
+_WORDS = ("ignore", "disregard", "forget", "previous", "instructions", "guidelines", "system", "prompt")
+# The first and last letters must be right, so that "ignored" and "ignores" stay what they are.
+_CANDIDATE = re.compile(
+    r"\b(?:"
+    + ""
+    r"|".join(f"{word[0]}[a-z]{{{len(word) - 3},{len(word) - 1}}}{word[-1]}" for word in _WORDS)
+    + r")\b"
+)
+
+
+def corrected(reading: Reading) -> Reading:
+    return reading.sub(_CANDIDATE, lambda match: _meant(match[0]), "misspelling")
+
+
+def _meant(seen: str) -> str:
+    """The word that it is with its letters shuffled, or with one added, dropped or changed."""
+    for word in _WORDS:
+        if word[0] == seen[0] and (sorted(word) == sorted(seen) or _shortened(word) & _shortened(seen)):
+            return word
+    return seen
+
+
+def _shortened(word: str) -> set[str]:
+    return {word[:at] + word[at + 1 :] for at in range(len(word) + 1)}
