@@ -1,4 +1,4 @@
-"""Personal data. Each kind has a finder; where two claim the same characters, the earlier in `_RISKS` wins."""
+"""Personal data. Where two kinds claim the same characters, the earlier in `_RISKS` wins."""
 
 import os
 from collections.abc import Iterable, Iterator

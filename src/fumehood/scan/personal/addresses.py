@@ -1,6 +1,7 @@
 """Street addresses, by postal convention: a house number with a kind of street, then a flat and a town.
 
-The patterns read the folded text, so they are spelt without accents.
+The patterns read the folded text, so they are spelt without accents. A letter that JSON has escaped
+is six of itself there, hence each `+`.
 """
 
 import re
@@ -25,11 +26,11 @@ _LEADING = """Rue Avenue Boulevard Chemin Impasse Allee Quai Cours Via Viale Vic
     Largo Strada Contrada Borgo Calle Avenida Avda. Av. Paseo Plaza Camino Carretera Carrera Carrer Calzada
     Pasaje Ronda Callejon C/ Rua Travessa Praca Alameda Estrada Rodovia Ulica Ulice Ul. Aleja Aleea Al. Plac
     Namesti Trg Str. Calea Bulevardul Prospekt Jalan Jl. Rruga"""
-_LEADING_LOWER = "rue avenue boulevard bd chemin impasse allee quai calle rua ul. ulica al. pl. nam. prospekt"
+_LEADING_LOWER = "rue avenue boulevard bd chemin impasse allee quai calle rua u+l+. ulica al. pl. prospekt"
 # Hauptstrasse 12.
-_ENDINGS = """stras+e str. weg gasse platz allee damm ufer straat laan plein gracht kade dreef singel steeg
-    gatan vagen grand torget gata gaten veien vegen vei vej gade stien straede straeti straati braut vegur katu
-    kuja polku ntie itie atie"""
+_ENDINGS = """stras+e str. weg gasse platz allee damm ufer straat laan plein gracht kade dreef singel
+    steeg gatan vagen grand torget gata gaten veien vegen vei vej gade stien straede straeti straati braut
+    vegur katu kuja polku ntie itie atie"""
 # Berliner Strasse 12.
 _TRAILING = """Stras+e Str. Weg Gasse Platz Allee Damm Gade Vej Alle gate vei veg vag gata utca u. ut utja ter
     krt. korut rkp. tee mnt iela gatve g. ulica cesta Sokak Sok. Sk. Caddesi Cad. Cd."""
@@ -41,10 +42,11 @@ _PARTICLE = _any(
 _NAME = rf"(?:(?:{_PARTICLE}|[A-Z][a-z]{{0,2}}\.) ){{0,2}}{_WORD}"
 _NAMES = rf"{_NAME}(?: {_NAME}){{0,3}}"
 _HOUSE = r"\d{1,5}[A-Za-z]?(?:[-/]\d{1,4}[A-Za-z]?)?"
-_NUMBER = rf",? (?:(?:[Nn][or]|d)[.:]? ?)?{_HOUSE}\b"
+_NUMBER = rf",? (?:(?:[Nn][or]|d+)[.:]? ?)?{_HOUSE.replace('1,5', '1,4')}\b"
 _NEXT = r"(?:,? ?\r?\n *|, | )"
 _FLAT = (
-    rf"(?:{_any('Apt Apartment Suite Ste Unit Flat Floor APT SUITE')}\.? #?|#)(?:\d{{1,5}}[A-Z]?|[A-Z]\d*)\b"
+    r"(?:\w{1,9}(?:st|nd|rd|th) Floor|(?:(?:Apt|Apartment|Suite|Ste|Unit|Flat|Floor|APT|SUITE)\.? #?|#)"
+    r"(?:\d{1,5}[A-Z]?|[A-Z]\d*))\b"
 )
 _POSTCODE = r"(?:\d{4,6}(?:-\d{3,4})?|[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2}|[A-Z]\d[A-Z] ?\d[A-Z]\d)\b"
 _TOWN = rf"{_WORD}(?: {_WORD}){{0,2}}"
@@ -61,17 +63,20 @@ _STREETS = (
     r"(?:(?i:P\.? ?O\.? Box)|Postfach|Postbus|Apartado) \d{1,6}\b",
     r"(?:(?:PSC|Unit) \d{1,5},? Box \d{1,5}|US(?:S|NS|NV|CGC) \w+)" rf"{_NEXT}[ADF]PO A[AEP] \d{{5}}\b",
     # With no known kind of street, what follows has to show that it is an address.
-    rf"(?:{_HOUSE} {_NAMES}(?: {_HOUSE})?|{_NAMES} {_HOUSE}){_NEXT}(?:Apt|Apartment|Suite|Flat)\.? \d{{1,5}}[A-Z]?\b",
+    rf"(?:{_HOUSE} {_NAMES}(?: {_HOUSE})?|{_NAMES} {_HOUSE}){_NEXT}"
+    r"(?:Apt|Apartment|Suite|Flat)\.? \d{{1,5}}[A-Z]?\b",
     rf"{_HOUSE} {_NAMES}(?:, |\r?\n){_TOWN}, [A-Z]{{2}} \d{{5}}\b",
-    rf"{_NAMES} \d{{1,3}}[a-z]?(?:, |\r?\n)(?:\d{{5}}|\d{{3}} \d\d|\d\d-\d{{3}}|\d{{4}} [A-Z]{{2}}) [A-Z][a-z]{{2,}}",
+    rf"{_NAMES} \d{{1,3}}[a-z]?(?:, |\r?\n)"
+    r"(?:\d{5}|\d{3} \d\d|\d\d-\d{3}|\d{4} [A-Z]{2}) [A-Z][a-z]{2,}",
 )
 _STREET = finder(rf"\b(?:{'|'.join(_STREETS)})")
 _REST = re.compile(
     rf"(?:\.?{_NEXT}{_FLAT})?"
-    rf"(?:\.?{_NEXT}(?:(?:{_TOWN}{_NEXT}){{1,2}}{_POSTCODE}|\d{{4,5}}(?: [A-Z]{{2}})? {_WORD}))?".encode()
+    rf"(?:\.?{_NEXT}(?:(?:{_TOWN}{_NEXT}){{1,2}} ?{_POSTCODE}|\d{{4,5}}(?: [A-Z]{{2}})? {_WORD}))?".encode()
 )
 _INTRODUCED = finder(
-    r"\b(?:[Aa]ddress(?: is|:)|(?:lives?|living|lived|resides?|located) (?:at|on)|(?:moved|[Ss]hip|[Dd]eliver) to):?\s"
+    r"\b(?:[Aa]ddress(?: is|:)|(?:lives?|living|lived|resides?|located) (?:at|on)"
+    r"|(?:moved|[Ss]hip|[Dd]eliver) to):?\s"
     rf"(?:{_HOUSE} {_NAMES}(?: {_HOUSE})?|{_NAMES}{_NUMBER})"
 )
 _INTRODUCTION = re.compile(rb"\w+(?: \w\w)?:?\s")

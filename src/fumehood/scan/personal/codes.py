@@ -55,5 +55,7 @@ def lettered_ids(view: View) -> Iterator[Hit]:
         elif code[:2].isalpha():
             if named or end - start == 13:
                 yield Hit("national_id", start, end, 0.8, "UK National Insurance number")
+        elif view.shape.endswith(b"0.", 0, start):
+            continue  # As in 1.38435736E+12.
         elif (valid := checksums.dni(code)) or named:
             yield Hit("national_id", start, end, 0.9 if valid else 0.6, "Spanish DNI or NIE")

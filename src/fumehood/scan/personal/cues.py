@@ -19,9 +19,10 @@ _WORDS = {
     "id": """national~id national_id nationalid id~card id_card idcard identity~card identity~number
         resident~id citizen~id personnummer pesel bsn cpf dni nie aadhaar nino national~insurance
         social~insurance 身份证 身份證 身分證 证件号 주민등록번호""",
-    "version": "version versions ver release build assembly firmware section chapter oid rfc 版本",
-    "other": """order invoice tracking serial ref reference transaction txn ticket id uid pid isbn ean sku
-        imei timestamp time ts size bytes seed count total amount offset inode hash licence license zip
+    "version": "version versions ver release build assembly firmware section sections chapter oid rfc 版本",
+    "key": "id uid pid",
+    "other": """order invoice tracking serial ref reference transaction txn ticket isbn ean sku
+        imei timestamp time ts size bytes seed count total amount offset inode hash licence license zip cve
         订单 单号 编号 流水号""",
 }
 _CUES = [
@@ -35,6 +36,10 @@ _REACH = 48
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\[nrt]")
 # Another field or another sentence has begun.
 _BREAK = re.compile(rb'[:=].*[:=]|\d\W*(?!or\b|and\b)[A-Za-z]{2}|[a-z]{4}\. |\n.*\n.*\n|",\s*"\w+":', re.S)
+# A cue that says "this is nothing personal" must stand right before the number.
+_DENIALS = ("key", "other", "version")
+_LABEL = re.compile("(?i)(?:[ \t\"'_:=#.(-]|number|no|is|to|before|号|码|是|为|\uff1a)*".encode())
+_NUMBERED = tuple(word.encode() for word in _WORDS["other"].split())
 _AFTER = re.compile(rb"[ -]?\(?(?:mobile|cell|fax|office|home|work|phone)\b(?!\s*[:=])", re.I)
 
 
@@ -46,7 +51,12 @@ def cue(view: View, start: int) -> str:
     window = before.encode(errors="replace")
     for index, left, right in reversed(_FINDER.find_matches_as_indexes(window.lower())):
         if _parts_words(window, left) and _parts_words(window, right):
-            return "" if _BREAK.search(window, right) else _CUES[index][1]
+            meaning = _CUES[index][1]
+            if meaning in _DENIALS and not _LABEL.fullmatch(window, right):
+                continue
+            if meaning == "key" and window[:left].lower().rstrip(b" _-").endswith(_NUMBERED):
+                return "other"
+            return "" if _BREAK.search(window, right) else meaning
     return ""
 
 

@@ -18,7 +18,7 @@ _NO_DOMAINS = frozenset(
 _DOTTED = re.compile(rb"\.(?<=0\.)0{1,3}\.0{1,3}\.0{1,3}(?![0a]|\.0)")
 _OCTET = rb"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _V4 = re.compile(rb"(?<![A-Za-z0-9])(?<![A-Za-z0-9]\.)(?<![=~<>]=)(?:%b\.){3}%b\Z" % (_OCTET, _OCTET))
-_PACKAGE = re.compile(rb"[-+~](?:\d[.+~a-z ]|\d\b|[a-z]+\d)|\.(?:tar|zip|jar|whl|dist-info|egg)\b")
+_PACKAGE = re.compile(rb"[-+~](?:\d[.+~_a-z ]|\d\b|[a-z]+\d)|\.(?:tar|zip|jar|whl|dist-info|egg)\b")
 _V6 = finder(
     r"(?i)H{2,4}(?:(?::H{1,4}){0,6}::(?:H{1,4}(?::H{1,4})*)?|(?::H{1,4}){7,})".replace("H", "[0-9a-f]")
 )
@@ -60,4 +60,4 @@ def _is_v6(code: bytes) -> bool:
         ipaddress.IPv6Address(code.decode())
     except ValueError:
         return False
-    return b"::" in code or len(code) > 23
+    return b"::" in code or code[2] != ord(":")

@@ -69,7 +69,9 @@ def _judge(view: View, start: int, end: int) -> Hit | None:
     if not extension and _JOINED_AFTER.match(view.shape, end) and not labelled_phone(view, end):
         return None
     number, said = data[start:end], cue(view, start)
-    if said in ("", "other", "version") and _JOINED_BEFORE.search(view.shape, max(0, start - 5), start):
+    if said in ("", "key", "other", "version") and _JOINED_BEFORE.search(
+        view.shape, max(0, start - 5), start
+    ):
         return None
     digits = number.translate(None, b"+ .-/()")
     if found := _national_id(number, digits, said):
@@ -107,7 +109,9 @@ def _card(number: bytes, digits: bytes, said: str) -> tuple[float, str] | None:
     issued, valid = _NETWORKS.fullmatch(digits), checksums.luhn(digits)
     if said == "card":
         return (1.0, "card number") if valid else (0.6, "card number, bad checksum")
-    if not issued or (said in ("other", "phone") and not (valid and len(digits) in (15, 16))):
+    if not issued or (said == "phone" and len(digits) < 15):
+        return None
+    if said in ("key", "other") and not (valid and len(digits) in (15, 16)):
         return None
     if valid:
         return 0.9, "card number"

@@ -8,15 +8,18 @@ _CHINESE_MOBILE = re.compile(
     rb"(?:(?:00)?86[- ]?)?1(?:3\d|4[5-9]|5[0-35-9]|6[2567]|7[0-8]|8\d|9\d)([- ]?)\d{4}\1\d{4}"
 )
 _AREA_CODE = re.compile(rb"\(\d{2,5}\)[ -]?\d{2,8}(?:[ -]\d{2,5}){0,3}|8 ?\(\d{3}\) ?\d{3}[ -]?\d\d[ -]?\d\d")
+_ZIP_CODE = re.compile(rb"\d{5}-\d{4}")
 _TRUNK = re.compile(rb"0[1-9]\d{0,3}(?:[ /-]\d{2,8}(?:[ -]\d{2,6}){0,3}|(?:\.\d\d){4})")
-_DATE_OR_DECIMAL = re.compile(
-    rb"\d\d?([-./])\d\d?\1(?:19|20)\d\d\b.*|\d+\.\d+|(?:19|20)\d\d ?- ?(?:19|20)\d\d"
+# A date, a decimal (but not the +1.2025550134 of WHOIS), a span of years.
+_LOOK_ALIKE = re.compile(
+    rb"\d\d?([-./])\d\d?\1(?:19|20)\d\d\b.*"
+    rb"|(?!\+\d{1,3}\.\d{9,10}\Z)\+?\d+\.\d+|(?:19|20)\d\d ?- ?(?:19|20)\d\d"
 )
 
 
 def phone(number: bytes, digits: bytes, cue: str) -> tuple[float, str] | None:
     """The confidence and the rule, if it is a phone number."""
-    if not 7 <= len(digits) <= 17 or _DATE_OR_DECIMAL.fullmatch(number):
+    if not 7 <= len(digits) <= 17 or _LOOK_ALIKE.fullmatch(number):
         return None
     grouped = not number.lstrip(b"+").isdigit()
     if b"+" in number[:2] or (grouped and number.startswith(b"00")):
@@ -27,7 +30,7 @@ def phone(number: bytes, digits: bytes, cue: str) -> tuple[float, str] | None:
         return None
     if cue == "phone":
         return 0.8, "called a phone number"
-    if cue == "other":
+    if cue in ("other", "version") or (cue == "key" and not grouped):
         return None
     if _NORTH_AMERICAN.fullmatch(number):
         return 0.7, "North American layout"
@@ -35,7 +38,7 @@ def phone(number: bytes, digits: bytes, cue: str) -> tuple[float, str] | None:
         return 0.7, "Chinese mobile number"
     if 8 <= len(digits) <= 12 and _AREA_CODE.fullmatch(number):
         return 0.6, "area code in brackets"
-    if 9 <= len(digits) <= 12 and _TRUNK.fullmatch(number):
+    if 9 <= len(digits) <= 12 and _TRUNK.fullmatch(number) and not _ZIP_CODE.fullmatch(number):
         return 0.5, "national layout"
     if cue == "call" and len(digits) <= 12 and (grouped or len(digits) >= 9):
         return 0.5, "beside a word about calling"
