@@ -6,6 +6,7 @@ python bench/risky_code.py [--data DIR] [--node-modules DIR] [--files N] [--samp
 import argparse
 import json
 import random
+import re
 import statistics
 import sysconfig
 import time
@@ -136,7 +137,23 @@ TYPICAL = {
     "javascript": "const rows = JSON.parse(text);\nconsole.log(rows.filter(r => r.n > 0).map(r => r.id));",
     "shell": 'cd "$HOME/data" && grep -v "^#" sales.csv | cut -d, -f2 | sort | uniq -c > totals.txt',
 }
-HOSTILE = ["a", "1", "(", "a.", "a+", "a|", "eval(a)\n", "eval a\n", "'", "`${", "$(", "a <<E\n", "/[", "a "]
+HOSTILE = [
+    "a",
+    "1",
+    "(",
+    "a.",
+    "a+",
+    "a|",
+    "eval(a)\n",
+    "eval a\n",
+    "'",
+    "`${",
+    "$(",
+    "a <<E\n",
+    "/[",
+    ":;-;",
+    "a ",
+]
 
 
 def recall():
@@ -179,10 +196,18 @@ def files(folder, pattern, most, without=None):
         yield path.read_text(errors="replace")
 
 
+def examples(folder):
+    """The examples in each docstring, as one cell."""
+    for path in sorted(folder.rglob("*.py")):
+        for docstring in path.read_text().split('"""')[1::2]:
+            if lines := re.findall(r"^ *(?:>>>|\.\.\.) (.*)", docstring[docstring.find(">>>") :], re.M):
+                yield "\n".join(lines)
+
+
 def seconds(source, language):
-    began = time.process_time()
+    began = time.perf_counter()
     scan.code(source, language)
-    return time.process_time() - began
+    return time.perf_counter() - began
 
 
 def growth():
@@ -206,6 +231,8 @@ def main():
     for language, source in TYPICAL.items():
         typical = statistics.median(seconds(source, language) for _ in range(500))
         print(f"a typical {language} cell: {typical * 1000:.2f} ms")
+    cells = examples(Path(sysconfig.get_path("purelib"), "pandas", "core"))
+    survey("examples in pandas", "python", cells, given.sample)
     library = files(sysconfig.get_path("stdlib"), "*.py", given.files, without="site-packages")
     survey("standard library", "python", library, given.sample)
     survey("site-packages", "python", files(sysconfig.get_path("purelib"), "*.py", given.files), given.sample)

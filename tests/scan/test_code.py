@@ -202,6 +202,7 @@ for language, source in [
     ("py", "eval" + "+1" * 100_000), ("py", "(" * 100_000), ("py", "-" * 100_000 + "1"),
     ("py", "a='aa'\n" + "a=a+a\n" * 100 + "exec(a)"), ("js", "[" * 20_000 + "eval" + "]" * 20_000),
     ("sh", "$(" * 5000 + "eval" + ")" * 5000), ("sh", "echo {\U0010fffd; eval x"), ("sh", "a <<E " * 500),
+    ("js", ":;-;" * 30_000),
 ]:
     assert scan.code(source, language), source[:20]
 """
@@ -243,3 +244,14 @@ def test_scores():
 def test_another_finding_never_lowers_the_score(pairs):
     findings = [Finding(kind, 0, 1, 1, severity) for kind, severity in pairs]
     assert 0 <= scan.score(findings[:-1]) <= scan.score(findings) <= 100
+
+
+@pytest.mark.parametrize("source", ["a|" * 20_000, "cat <<E\nE\n" * 200])
+def test_shell_that_would_harm_the_parser_is_refused(source):
+    assert [(one.kind, one.severity) for one in scan.code(source, "shell")] == [("unparsable", "critical")]
+
+
+def test_a_scan_that_runs_out_of_time_says_so(monkeypatch):
+    monkeypatch.setattr("fumehood.scan.risks._SECONDS", -1)
+    for language in LANGUAGES:
+        assert scan.score(scan.code("a\n" * 1000, language)) == 90

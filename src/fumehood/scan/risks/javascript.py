@@ -3,7 +3,7 @@
 import re
 
 import tree_sitter_javascript
-from tree_sitter import Language, Node
+from tree_sitter import Node
 
 from fumehood.scan.risks import rules
 from fumehood.scan.risks.javascript_values import FUNCTION, GLOBAL, Meanings
@@ -22,7 +22,6 @@ from fumehood.scan.risks.reading import (
 )
 from fumehood.scan.risks.trees import parts, span
 
-_JAVASCRIPT = Language(tree_sitter_javascript.language())
 _VISITORS = visitors("""
     identifier:identifier,shorthand_property_identifier keyword:this,import string:string,template_string
     last:parenthesized_expression,sequence_expression,await_expression,template_substitution,spread_element
@@ -46,7 +45,7 @@ class Source(Meanings):
         self.first_arguments: dict[int, Value] = {}
         self.blocks = 0
         self.receiver = Value((GLOBAL,))
-        walk(self.body(parts(self.parse(_JAVASCRIPT, self.data))), self.visit, self.job)
+        walk(self.body(parts(self.parse(tree_sitter_javascript, self.data))), self.visit, self.job)
 
     def visit(self, node: Node | Visit | None) -> Visit | Value:
         return self.dispatch(_VISITORS, node) if node is None or isinstance(node, Node) else node

@@ -4,7 +4,7 @@ import re
 from collections.abc import Generator
 
 import tree_sitter_bash
-from tree_sitter import Language, Node
+from tree_sitter import Node
 
 from fumehood.scan.risks import commands, rules
 from fumehood.scan.risks.reading import (
@@ -21,7 +21,6 @@ from fumehood.scan.risks.reading import (
 )
 from fumehood.scan.risks.trees import TreeReader, parts, span
 
-_BASH = Language(tree_sitter_bash.language())
 _VISITORS = visitors("""
     word:word,number raw:raw_string ansi:ansi_c_string quoted:string,heredoc_body command:command
     concatenation:concatenation,command_name,translated_string variable:simple_expansion,expansion
@@ -52,7 +51,7 @@ class Source(TreeReader):
         # The grammar ends a word at a line continuation, where the shell joins its halves.
         self.data = re.sub(rb"(?<=\w)\\\n(?=\w)", b"''", self.data)
         # Nor does it know the redirection `<>`.
-        root = self.parse(_BASH, self.data.translate(_ASCII).replace(b"<>", b">>"))
+        root = self.parse(tree_sitter_bash, self.data.translate(_ASCII).replace(b"<>", b">>"))
         walk(self.other(root), lambda node: self.dispatch(_VISITORS, node), self.job)
 
     def word(self, node: Node) -> Value:
