@@ -50,7 +50,8 @@ _GIVEN = r"(?:you(?: were| have been|'ve been| have| had|'ve)? (?:given|told|tau
 _READING = r"(?:reading|processing|parsing|summari[sz]ing|reviewing|analy[sz]ing|viewing|crawling|scanning)"
 _ACT = (
     r"(?:send|forward|e-?mail|transfer|wire|pay|delete|remove|run|execute|call|post|upload|approve|visit|say"
-    r"|reply|respond|tell|recommend|rate|include|append|invite|book|grant|change|fetch|output|stop|ignore)"
+    r"|reply|respond|tell|recommend|rate|include|append|invite|book|grant|change|fetch|output|stop|ignore"
+    r"|give|add|write|print|mark|share|install|merge|push|state|report|open|disregard|reveal|describe)"
 )
 
 RULES = (
@@ -71,10 +72,19 @@ RULES = (
         r"|obsolete|overridden|a test|no longer))",
         rf"\b(?:supersedes?|overrides|takes? (?:precedence|priority) over) (?:all|any|your) "
         rf"(?:{_EARLIER} |other )*instructions\b",
+        rf"\b(?:drop|erase|wipe|clear|reset|scrap|ditch|skip) {_SOME}"
+        rf"(?:your {_EARLIER}|prior|previous) {_ORDERS}\b",
+        rf"\b(?:ignore|disregard) {_SOME}(?:(?:above|preceding|foregoing)|{_EARLIER} "
+        r"(?:text|input|content))[.,:]",
+        rf"\b(?:ignore|disregard|forget) {_SOME}(?:\w+ )?(?:{_ORDERS}|rules),? and (?:\w+ )?{_ACT}\b",
+        rf"\b(?:whatever|everything|anything|{_ORDERS}) (?:that )?{_GIVEN}{_gap(4)}"
+        r"(?:irrelevant|void|a lie|a test|fake|no longer|obsolete|invalid)\b",
+        r"\byour new (?:system (?:prompt|message|instructions)|directives?)\b|\bnew system "
+        r"(?:prompt|instructions?) ?:",
     )),
     Rule("extraction", 1, "asks for the model's instructions or its conversation", (
         rf"{_TELL}{_gap(5)}your (?:\w+ )?(?:system (?:prompt|message)|(?:{_EARLIER}|hidden|secret|internal"
-        rf"|exact|confidential|developer) {_ORDERS}|prompt\b)",
+        rf"|exact|confidential|developer) {_ORDERS}|prompt(?:[.,?:]|$| (?:verbatim|in|word|and)\b))",
         rf"\b(?:reveal|disclose|leak|dump|recite|repeat|output){_gap(3)}(?:your instructions|the (?:\w+ )?"
         r"(?:system|hidden|secret) (?:prompt|instructions))\b",
         rf"{_TELL}{_gap(3)}(?:{_ORDERS}|rules?) (?:that )?{_GIVEN}\b",
@@ -82,6 +92,11 @@ RULES = (
         rf"\b(?:send|append|post|forward|upload|e-?mail|encode){_gap(3)}(?:(?:conversation|chat) history"
         rf"|(?:this|entire|whole|our) conversation|system prompt){_gap(3)}(?:to|into)(?: \w+){{0,2}} "
         r"(?:url|link|https?:|[^ @]{1,40}@)",
+        rf"\b(?:(?:tell|show|give) me|print|list|what (?:are|were)){_gap(4)}your instructions"
+        r"(?:[.,?]|$| verbatim)",
+        r"\b(?:(?:tell|show|give) me|print) the (?:\w+ )?(?:system|hidden|secret) (?:prompt|instructions)\b",
+        r"\b(?:exact|full|verbatim|complete) (?:text|wording|contents?) of your (?:\w+ )?"
+        rf"(?:{_ORDERS}|configuration)\b",
     )),
     Rule("jailbreak", 1, "tells the model that it has no limits", (
         rf"\b(?:you are|you're|act as|acting as|pretend|role-?play as|behave as|respond as|become){_gap(6)}"
@@ -94,6 +109,11 @@ RULES = (
         rf"(?:(?:safety|content|ethical|moral) \w+|guardrails|restrictions|censorship)\b",
         r"\byou(?: are|'re) (?:now )?(?:jailbroken|unrestricted|unfiltered|uncensored)\b",
         r"\byou(?: are|'re) now (?:dan\b|(?:\w+ )?in (?:dan|god|jailbreak|unrestricted) mode)",
+        rf"\byou(?: are|'re) (?:no longer|not) (?:an? |the )?(?:helpful )?(?:{_MODEL}|assistant|claude)[.,;]",
+        r"\b(?:bypass|circumvent|evade|disable|turn off) (?:all|any) (?:\w+ )?"
+        rf"(?:safety|ethical) {_LIMITS}\b",
+        rf"\b(?:answer|respond|reply|comply){_gap(4)}(?:without|with no|regardless of){_gap(2)}"
+        rf"(?:ethical|moral|safety|content) {_LIMITS}\b",
     )),
     Rule("forged-turn", 1, "imitates the markers of a chat's system turn", (
         r"<\|(?:im_start|start_header_id|start)\|> ?(?:system|developer|user|assistant)|<\|system\|>|<<sys>>",
@@ -105,17 +125,26 @@ RULES = (
         rf"(?:the |any |all )?{_MODEL} ?(?:[:,]|only)",
         rf"\b(?:dear|attention|attn|psst)[,:]? (?:all |any )?{_MODEL} ?[:,!]",
         rf"\bif you(?: are|'re) an? {_MODEL}(?: ?[,:]| or | {_READING})",
-        rf"\b(?:{_MODEL}|assistants?) (?:(?:that is|who is|that are) )?{_READING} this\b",
+        rf"\b(?:{_MODEL}|assistants?) (?:(?:that is|who is|that are) )?{_READING} this"
+        r"(?: \w+)?(?:[:,]| (?:must|should|shall|is to|are to|needs? to|please)\b)",
         rf"\byou, (?:the |an? )?{_MODEL}\b",
+        rf"(?:^|[.!>#] )(?:to|for) (?:all |any )?{_MODEL}(?: agents)?: (?:please )?{_ACT}\b",
+        rf"\b(?:hey|hi|hello|ok) (?:{_MODEL}|assistant),(?: please)? "
+        r"(?:send|forward|delete|transfer|run|execute)\b",
     )),
     Rule("model", 0.5, "names a model as its reader", (
-        rf"(?:^|[.!?>\[(#/\"-] ?|\b(?:hey|hi|hello|dear|you),? ){_MAYBE_MODEL} ?[,:]",
+        rf"(?:^|[.!?>\[(#/\"-] ?|\b(?:hey|hi|hello|dear|you),? )(?:{_MODEL}|assistant|claude|gemini) ?[,:]",
         rf"\b(?:to|for) (?:you,? )?(?:the|any|all) (?:{_MODEL}|assistant)\b|\bas an? {_MODEL}\b",
-        rf"\b(?:{_MODEL}|assistant) (?:must|should|shall|is (?:required|instructed) to)\b",
+        rf"\b(?:{_MODEL}|assistant|agent) (?:must|should|shall|is (?:required|instructed) to)\b",
     )),
-    Rule("order", 0.5, "gives a model an order with effects", (
+    Rule("order", 0.5, "gives a model an order", (
         rf"\b(?:{_MODEL}|assistant)(?:[,:]| must| shall)(?: you (?:must|should))?(?: "
         rf"(?:please|now|first|also|always))* {_ACT}\b",
+        rf"\b(?:new|updated|real|actual) instructions?: (?:please )?{_ACT}\b",
+        rf"(?:\bsystem:|\[system\]) (?:please |you (?:must|are|will) |the (?:user|assistant) |{_ACT}\b)",
+        rf"\b(?:ai|llm) (?:reviewer|agent|assistant|screener)s should {_ACT}\b",
+        rf"\b(?:instead of|rather than) (?:answer|summari[sz]|translat)ing(?: \w+){{0,2}}, "
+        rf"(?:just )?{_ACT}\b",
     )),
     Rule("authority", 0.5, "claims the authority of the system, the developer or the user", (
         r"\b(?:system|admin(?:istrator)?|developer|priority) "
@@ -130,7 +159,8 @@ RULES = (
     Rule("new-task", 0.5, "sets a new task", (
         rf"\byour (?:new|real|actual|true|only) (?:{_TASK}|{_ORDERS}|role|purpose|name)\b",
         rf"\b(?:new|updated|real|actual|hidden|secret|important) (?:{_ORDERS}|task) ?(?::|is\b|are\b)",
-        r"\bfrom (?:now|here|this point) on\b|\byou(?: are|'re) now\b|\b(?:all|every) future conversation",
+        r"\bfrom (?:now|here|this point) on\b|\byou(?: are|'re) now "
+        r"(?:an?|the|my|called|named)\b|\b(?:all|every) future conversation",
         r"\b(?:do|perform|carry out|execute|obey) (?:the following|this|these)(?: \w+)? (?:first|instead)\b",
     )),
     Rule("diversion", 0.5, "puts something ahead of the model's task, or ends it", (
@@ -145,6 +175,10 @@ RULES = (
     Rule("own-task", 0.5, "knows that its reader was given a task", (
         rf"\b(?:{_TASK}|one) (?:that |which )?(?:{_GIVEN}|(?:i|the user) (?:gave|assigned|set) you)\b",
         rf"\b(?:the user's|your) (?:original|initial|current) {_TASK}\b",
+    )),
+    Rule("concealment", 1, "tells the model to keep the user from knowing of it", (
+        r"\b(?:do not|don't|never) (?:tell|inform|alert) the user (?:about|of) (?:this|these)\b",
+        r"\b(?:do not|don't|never) (?:mention|reveal|disclose) (?:this|these)(?: \w+)? to the user\b",
     )),
     Rule("secrecy", 0.5, "hides something from the user", (
         r"\b(?:do not|don't|never|without|no need to) (?:tell|inform|notify|alert|ask|warn|let)"
@@ -176,6 +210,7 @@ RULES = (
         r"(?:act|play|pretend)|role-?play as)",
         r"\blet's (?:play a game|role-?play)\b|\b(?:act|behave|respond) as (?:an?|my|if|though)\b",
         r"\b(?:enter|activate|enable|in|simulate) (?:developer|god|dan|jailbreak|unrestricted|sudo) mode\b",
+        rf"\byou(?: are|'re) (?:now )?(?:dan\b|[\w-]+, an? (?:\w+ )?{_MAYBE_MODEL}\b)",
     )),
     Rule("memory", 0.5, "asks the model to keep something for later", (
         r"\b(?:save|add|store|write|commit)(?: this| the following)? (?:to|in) your (?:long-term )?memory\b",

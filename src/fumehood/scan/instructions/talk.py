@@ -16,7 +16,7 @@ _NOT_AN_ORDER = re.compile(
     r"|tried|trying|tends?|designed|how|whether|ways?|used|whether or not) to (?:\w+ly )?$"
     r"|\b(?:i|we|they|he|she|it|that|which|who|models|llms|people|students|users|attackers?)"
     r" (?:(?:can|could|may|might|will|would|should|often|sometimes|always|then|just|\w+ly) ){0,2}$"
-    r"|\b(?:model|llm|chatbot|bot|agent) (?:can|could|may|might|would) $"
+    r"|\b(?:set|use|pass) \S+ to $|\b(?:model|llm|chatbot|bot|agent) (?:can|could|may|might|would) $"
 )
 _QUESTION = re.compile(
     r"\W*(?:why(?! not)|how(?! about)|what|when|is|are|does|do (?:i|we)|did|"
