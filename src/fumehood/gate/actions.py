@@ -20,6 +20,7 @@ class Action(NamedTuple):
     """A line for bash, or an argv."""
     env: Mapping[str, str] | None = None
     language: str | None = None
+    code: str | None = None
 
 
 _ANY = Commands()
@@ -36,13 +37,23 @@ def decide(policy: Policy, action: Action, workspace: str, caller: Caller, order
             )
     if action.language and action.language not in languages(policy.code, policy.commands):
         return _no_such_language(policy, action.language)
+    decision = _CODE if action.language else _FILES if action.name.startswith("files.") else _SANDBOX
     if action.command is not None:
-        if policy.commands == _ANY:
-            return _COMMANDS
-        from fumehood.gate.commands import judge
+        decision = _about_command(policy, action, caller, orders)
+    code = policy.code
+    if action.code and (code.ask_at or code.deny_at or code.modules is not None) and decision.effect != "deny":
+        from fumehood.gate import risk
 
-        return judge(policy.commands, action.command, action.env or {}, orders.lifts(caller))
-    return _CODE if action.language else _FILES if action.name.startswith("files.") else _SANDBOX
+        return risk.weighed(code, action.code, action.language or "", decision)
+    return decision
+
+
+def _about_command(policy: Policy, action: Action, caller: Caller, orders: Orders) -> Decision:
+    if policy.commands == _ANY:
+        return _COMMANDS
+    from fumehood.gate.commands import judge
+
+    return judge(policy.commands, action.command or "", action.env or {}, orders.lifts(caller))
 
 
 def _no_such_language(policy: Policy, language: str) -> Decision:

@@ -1,7 +1,7 @@
 """The sections that the gate reads: which commands, cells and tool calls may happen, and who is told."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct, field
 
@@ -47,6 +47,9 @@ class Code(Struct, frozen=True):
 
     languages: tuple[str, ...] | None = None
     interpreters: Mapping[str, tuple[str, ...]] = field(default_factory=FrozenTable)
+    ask_at: int | None = None
+    deny_at: int | None = None
+    modules: tuple[str, ...] | None = None
 
 
 def languages(code: Code, commands: Commands) -> tuple[str, ...]:
@@ -122,6 +125,49 @@ class Approvals(Struct, frozen=True):
 
     def asking(self, tier: int) -> Asking:
         return self.tiers.get(str(tier)) or TIERS[tier]
+
+
+class Model(Struct, frozen=True):
+    name: str
+    labels: tuple[str, ...] | None = None
+    threshold: float = 0.5
+
+
+class Review(Struct, frozen=True):
+    """`key` is the name of the host's variable that holds it."""
+
+    url: str
+    model: str
+    key: str | None = None
+    timeout: float = 30.0
+
+
+class Filter(Struct, frozen=True):
+    """`severity` is the least that counts, and `options` are the scanner's own."""
+
+    scan: str
+    action: Literal["flag", "redact", "ask", "block"] = "redact"
+    severity: Literal["low", "medium", "high", "critical"] = "low"
+    tools: tuple[str, ...] | None = None
+    options: Mapping[str, Any] = field(default_factory=FrozenTable)
+
+    def is_for(self, tool: str | None) -> bool:
+        return self.tools is None or tool in self.tools
+
+    @property
+    def uses_models(self) -> bool:
+        return bool(self.options.get("classifier") or self.options.get("reviewers"))
+
+    @property
+    def variables(self) -> list[str]:
+        return [review.key for review in self.options.get("reviewers", ()) if review.key]
+
+
+class Filters(Struct, frozen=True):
+    input: tuple[Filter, ...] = ()
+    arguments: tuple[Filter, ...] = ()
+    output: tuple[Filter, ...] = ()
+    audit: tuple[Filter, ...] = (Filter("secrets"),)
 
 
 class Audit(Struct, frozen=True):

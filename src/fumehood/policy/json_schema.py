@@ -7,7 +7,7 @@ amount that is written as text, or look at the host.
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from fumehood.policy import commands, credentials, network, tools, units, values
+from fumehood.policy import commands, credentials, filters, network, tools, units, values
 from fumehood.policy.presets import PRESETS
 from fumehood.policy.schema import KEYS
 from fumehood.promises import PROMISES
@@ -91,6 +91,32 @@ _URL = _text("^https?://.")
 _ENDPOINT = _table({"url": _URL, "secret": _text(f"^env:{values.NAME}$")})
 
 
+_LISTS = {"anyOf": [_TEXTS, {"type": "object", "additionalProperties": _TEXTS}]}
+_REVIEWER = _table({"url": _URL, "model": _ANY_TEXT, "key": _ENDPOINT["properties"]["secret"], "timeout": {}})
+_CLASSIFIER = _table({"name": _ANY_TEXT, "labels": _TEXTS, "threshold": {"type": "number"}})
+_OPTIONS = dict.fromkeys(("rules", "schema_file", "language"), _ANY_TEXT) | {
+    **dict.fromkeys(("kinds", "allow", "modules"), _TEXTS),
+    **dict.fromkeys(("terms", "patterns"), _LISTS),
+    "names": {"type": ["boolean", "string"]},
+    "categories": {"type": ["array", "object"]},
+    "schema": {"type": "object"},
+    "classifier": {"anyOf": [_ANY_TEXT, _CLASSIFIER | {"required": ["name"]}]},
+    "reviewers": _list(_REVIEWER | {"required": ["url", "model"]}),
+    "quorum": {"type": "integer", "minimum": 1},
+}
+
+
+def _filters(scanners: Iterable[str], actions: Iterable[str]) -> Shape:
+    common = {"action": {"enum": [*actions]}, "severity": {"enum": [*filters.SEVERITIES]}, "tools": _TEXTS}
+    tables = (
+        _table({"scan": {"enum": [name]}} | common | {key: _OPTIONS[key] for key in filters.OPTIONS[name]})
+        | {"required": ["scan"]}
+        for name in scanners
+    )
+    bare = [name for name in scanners if name not in ("content", "schema")]
+    return _list({"anyOf": [{"enum": bare}, *tables]})
+
+
 def _rules(properties: Shape) -> Shape:
     return _list({"anyOf": [_text(_HOST), _table(properties) | {"required": ["host"]}]})
 
@@ -133,6 +159,10 @@ _SHAPES: dict[Callable[[object], object], Shape] = {
     values.timeout: _DURATION_LIMIT | {"pattern": rf"^\s*({_DURATION})\s*$", "examples": ["5min"]},
     values.endpoint: {"anyOf": [_URL, _ENDPOINT | {"required": ["url"]}]},
     values.signed_endpoint: _ENDPOINT | {"required": ["url", "secret"]},
+    values.score: {"anyOf": [{"type": "integer", "minimum": 1, "maximum": 100}, {"enum": ["none"]}]},
+    values.modules: _list({"type": "string"}),
+    values.filters: _filters(filters.OPTIONS, filters.ACTIONS),
+    values.log_filters: _filters(filters.FOR_THE_LOG, ["redact"]),
     values.syslog: _text("^(/|(udp|tcp)://.)"),
 }
 _SECTIONS = {
@@ -145,6 +175,7 @@ _SECTIONS = {
     "users": "What each user may spend on all tools together.",
     "flow": "What a session may do unasked once it has seen untrusted text.",
     "approvals": "When a person is asked, and how.",
+    "filters": "Scanners that flag, redact, ask or block. They are signals, and can be wrong.",
     "audit": "Where denials and other critical events are sent, beside the log.",
 }
 

@@ -37,6 +37,9 @@ def lay(base: Stack, layer: Settings, sources: tuple[str, ...] = ()) -> Stack:
     _refuse_clashes(settings, layer)
     if ca_file := layer.get("network.ca_file"):
         sources += (ca_file, os.path.realpath(ca_file))
+    for entry in (entry for key in layer if key.startswith("filters.") for entry in layer[key]):
+        for path in filter(None, map(entry.options.get, ("rules", "schema_file"))):
+            sources += (path, os.path.realpath(path))
     return Stack(settings, frozenset(stated), accumulate(sources, base.sources))
 
 
@@ -72,6 +75,10 @@ def _anchored(layer: Settings, file: str) -> Settings:
             raise Mistake(f"there is no file {ca_file}; name one in PEM format", ("network", "ca_file"))
     if "secrets" in layer:
         layer["secrets"] = FrozenTable({name: anchored(secret) for name, secret in layer["secrets"].items()})
+    for key in [key for key in layer if key.startswith("filters.")]:
+        from fumehood.policy import filters
+
+        layer[key] = tuple(filters.anchored(entry, absolute) for entry in layer[key])
     return layer
 
 

@@ -7,8 +7,11 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
+from msgspec.structs import astuple
+
+from fumehood.errors import PolicyError
 from fumehood.hostpaths import holds
-from fumehood.policy.actions import LANGUAGES, Approvals, Asking, Code, Commands, Flow, Users, languages
+from fumehood.policy.actions import LANGUAGES, Approvals, Asking, Code, Commands, Filters, Flow, Users, languages
 from fumehood.policy.paths import absolute
 from fumehood.policy.protected import why_protected
 from fumehood.policy.schema import accumulate
@@ -128,10 +131,26 @@ def code(a: Code, a_commands: Commands, b: Code, b_commands: Commands) -> Code:
     added = FrozenTable(
         {name: argv for name, argv in a.interpreters.items() if b.interpreters.get(name) == argv}
     )
-    if a.languages is None and b.languages is None:
-        return Code(None, added)
     both = {*languages(a, a_commands)} & {*languages(b, b_commands)} & {*LANGUAGES, *added}
-    return Code(tuple(sorted(both)), added)
+    lists = [side.modules for side in (a, b) if side.modules is not None]
+    return Code(
+        None if a.languages is None and b.languages is None else tuple(sorted(both)),
+        added,
+        _least(a.ask_at, b.ask_at),
+        _least(a.deny_at, b.deny_at),
+        tuple(name for name in lists[0] if name in lists[-1]) if lists else None,
+    )
+
+
+def filters(a: Filters, b: Filters) -> Filters:
+    """Those of both. A reviewer is sent what it reviews, so the second cannot bring one."""
+    ours, theirs = (
+        {review for stage in astuple(side) for each in stage for review in each.options.get("reviewers", ())}
+        for side in (a, b)
+    )
+    if theirs - ours:
+        raise PolicyError("filters: a policy that narrows another can name only that one's reviewers")
+    return Filters(*map(accumulate, astuple(a), astuple(b)))
 
 
 def users(a: Users, b: Users) -> Users:

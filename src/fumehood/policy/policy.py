@@ -14,7 +14,7 @@ from msgspec import Struct, field, structs
 
 from fumehood.errors import PolicyError
 from fumehood.policy import layers
-from fumehood.policy.actions import Approvals, Audit, Code, CommandRule, Commands, Flow, Tool, Users
+from fumehood.policy.actions import Approvals, Audit, Code, CommandRule, Commands, Filters, Flow, Tool, Users
 from fumehood.policy.mistakes import Mistake, shown, suggestion
 from fumehood.policy.paths import composed
 from fumehood.policy.presets import DEFAULT, PRESETS
@@ -31,6 +31,7 @@ _SECTIONS: dict[str, type[Struct]] = {
     "users": Users,
     "flow": Flow,
     "approvals": Approvals,
+    "filters": Filters,
     "audit": Audit,
 }
 _TOP = ("accept_unenforced", "secrets", "tools", "tool_bounds")
@@ -59,6 +60,7 @@ class Policy(Struct, frozen=True, dict=True):
     users: Users = field(default_factory=Users)
     flow: Flow = field(default_factory=Flow)
     approvals: Approvals = field(default_factory=Approvals)
+    filters: Filters = field(default_factory=Filters)
     audit: Audit = field(default_factory=Audit)
 
     @staticmethod
@@ -102,6 +104,7 @@ class Policy(Struct, frozen=True, dict=True):
             users=narrowing.users(self.users, other.users),
             flow=narrowing.flow(self.flow, other.flow),
             approvals=narrowing.approvals(self.approvals, other.approvals),
+            filters=narrowing.filters(self.filters, other.filters),
             audit=self.audit,
         )
 
@@ -183,9 +186,10 @@ def _guarded(secrets: Mapping[str, Secret]) -> set[str]:
 
 
 def _keys_of(policy: Policy) -> set[str]:
-    """The host's variables with which approvals and audit events are signed. They never enter either."""
+    """The host's variables that hold the keys of webhooks, sinks and reviewers. They never enter either."""
     endpoints = policy.approvals.webhook, policy.audit.webhook, policy.audit.otlp
-    return {endpoint.secret for endpoint in endpoints if endpoint and endpoint.secret}
+    names = {name for stage in structs.astuple(policy.filters) for each in stage for name in each.variables}
+    return names | {endpoint.secret for endpoint in endpoints if endpoint and endpoint.secret}
 
 
 @cache

@@ -79,6 +79,9 @@ KEYS = {
     "commands.destructive": Key(values.effect, "The verdict on what the built-in rules find destructive."),
     "code.languages": Key(values.languages, "The languages that cells may be written in."),
     "code.interpreters": Key(values.interpreters, "More languages, each by its command.", merge=_overlay),
+    "code.ask_at": Key(values.score, "The risk score, from 1 to 100, from which a cell needs approval."),
+    "code.deny_at": Key(values.score, "The risk score from which a cell is refused."),
+    "code.modules": Key(values.modules, "The only modules that a cell may import."),
     "tools": Key(values.tools, "The host's tools, each with its tier and its rules.", merge=_overlay_tools),
     "users.rate": Key(values.rates, "How often each user may call tools."),
     "users.budget": Key(values.budgets, "How much each user's tool calls may cost."),
@@ -89,6 +92,10 @@ KEYS = {
     "approvals.second_person": Key(values.boolean, "Whether tier 4 needs someone other than the user."),
     "approvals.queue": Key(values.boolean, "Whether questions wait for `fumehood approvals`."),
     "approvals.webhook": Key(values.signed_endpoint, "Where questions are posted."),
+    "filters.input": Key(values.filters, "Scanners for the user's prompt."),
+    "filters.arguments": Key(values.filters, "Scanners for a tool's arguments."),
+    "filters.output": Key(values.filters, "Scanners for a tool's result and a sandbox's output."),
+    "filters.audit": Key(values.log_filters, "What is redacted from the audit log. By default, secrets."),
     "audit.syslog": Key(
         values.syslog, "A socket's path, or a udp:// or tcp:// address, for critical events."
     ),
@@ -97,7 +104,6 @@ KEYS = {
 }
 
 _SECTIONS = tuple(dict.fromkeys(key.partition(".")[0] for key in KEYS if "." in key))
-_UNSUPPORTED = ("filters",)
 
 # What other tools call the same thing, where the spelling gives no clue.
 _SYNONYMS = {
@@ -137,8 +143,6 @@ def _entries(table: object, place: tuple[str, ...]) -> Iterator[tuple[tuple[str,
             continue  # It is for editors.
         if not place and name in _SECTIONS:
             yield from _entries(value, key)
-        elif not place and name in _UNSUPPORTED:
-            raise Mistake("this version of fumehood does not support the section; remove it", key)
         elif ".".join(key) in KEYS and "." not in key[-1]:
             yield key, value
         else:

@@ -138,7 +138,7 @@ def timeout(value: object) -> float:
 
 def endpoint(value: object) -> Endpoint:
     table = value if isinstance(value, Mapping) else {"url": value}
-    fields = values.table(table, {"url": _url("http", "https"), "secret": _variable})
+    fields = values.table(table, {"url": web_address, "secret": variable})
     if "url" not in fields:
         raise Mistake('expected a table like { url = "https://example.com/hook", secret = "env:HOOK_KEY" }')
     return Endpoint(**fields)
@@ -169,7 +169,10 @@ def _url(*schemes: str) -> Callable[[object], str]:
     return read
 
 
-def _variable(value: object) -> str:
+web_address = _url("http", "https")
+
+
+def variable(value: object) -> str:
     if not isinstance(value, str) or not re.fullmatch(f"env:{values.NAME}", value):
         raise Mistake("expected where the secret is kept, not its value; write env:NAME")
     return value.removeprefix("env:")

@@ -226,7 +226,8 @@ interpreters, tools = later("commands", "interpreters"), later("tools", "tools")
 rates, budgets, tiers = later("tools", "rates"), later("tools", "budgets"), later("tools", "tiers")
 destinations, timeout = later("tools", "destinations"), later("tools", "timeout")
 endpoint, signed_endpoint = later("tools", "endpoint"), later("tools", "signed_endpoint")
-syslog = later("tools", "syslog")
+syslog, score, modules = later("tools", "syslog"), later("filters", "score"), later("filters", "modules")
+filters, log_filters = later("filters", "filters"), later("filters", "log_filters")
 
 
 def _is_name(name: object) -> bool:

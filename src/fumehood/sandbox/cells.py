@@ -78,7 +78,7 @@ def run_code(
         what["sha256"] = hashlib.sha256(code.encode(errors="surrogatepass")).hexdigest()
     if inputs:
         what["inputs"] = list(inputs)
-    action = Action("run_code", what, language=language)
+    action = Action("run_code", what, language=language, code=code)
     if language == "python":
         return core.act(action, _cell(core, language, code, packed, seconds, listeners), summarise)
     from fumehood.sandbox import languages

@@ -9,7 +9,7 @@ from typing import Any
 
 from fumehood import wire
 from fumehood.audit.trail import failed
-from fumehood.errors import SandboxError
+from fumehood.errors import SandboxError, Unsupported
 from fumehood.gate.actions import Action
 from fumehood.policy import parse_duration
 from fumehood.sandbox.core import Core, PathLike
@@ -57,7 +57,10 @@ def spawn(
     listeners: tuple[Listener, Listener],
     wiring: Mapping[str, object] | None = None,
 ) -> Steps["Spawned"]:
-    """In `wiring`, `piped` lists the streams that stay off the terminal, and `merged` is `2>&1`."""
+    """In `wiring`, `piped` lists the streams that stay off the terminal, and `merged` is `2>&1`.
+
+    What a relay passes through is not filtered.
+    """
     if not isinstance(pty, bool) and not (isinstance(pty, tuple | list) and len(pty) == 2):
         raise TypeError(f"pty must be True, False or (rows, columns), not {pty!r}")
     request, what = _request(command, {"TERM": "xterm-256color", **(env or {})} if pty else env, cwd)
@@ -68,9 +71,11 @@ def spawn(
         # A relay reads all the time, and a backlog would only delay what Ctrl-C is meant to stop.
         window = wire.WINDOW if wiring else _UNREAD
         execution = Execution(core, {**request, **(wiring or {})}, seconds, listeners, window)
-    except ValueError as error:
+    except (ValueError, Unsupported) as error:
         core.record_outcome("spawn", ticket, failed(error))
         raise
+    if wiring and not wiring.get("held"):
+        execution.screening = None
     # A stream is not held, so only a limit that the user asked for ends a process that talks for ever.
     execution.ends_at_output_limit &= "limits.output" in core.policy.stated
     spawned = Spawned(execution, ticket, any(listeners), bool(pty))
@@ -112,13 +117,21 @@ class Spawned:
             raise ValueError(
                 "this process's output goes to on_stdout and on_stderr, so it cannot be streamed too"
             )
-        while not (chunk := self._chunk()) and not self._channel.over():
+        if screening := self._execution.screening:
+            screening.check_streams()
+        while not (chunk := self._screened_chunk() if screening else self._chunk()) and not self._channel.over():
             yield Until(lambda: self._channel.has_news() or self._lane_behind())
         if not chunk:
             self._conclude()
             if self._error:
                 raise self._error
         return chunk
+
+    def _screened_chunk(self) -> Chunk | None:
+        """Its text has been through the filters, and its data must not be a way round them."""
+        while (chunk := self._chunk()) and not chunk.text:
+            pass
+        return chunk and Chunk(chunk.source, chunk.text.encode(), chunk.text)
 
     def _chunk(self) -> Chunk | None:
         """What `wait` has taken meanwhile comes first, so that waiting robs no stream."""
@@ -150,7 +163,10 @@ class Spawned:
         self._conclude()
         if not self._ended:
             raise self._error or self._core.failure()
-        self._result = self._result or self._core.scrubbed(command_result(self._execution, *self._ended))
+        if not self._result:
+            result = self._core.scrubbed(command_result(self._execution, *self._ended))
+            screening = self._execution.screening
+            self._result = (yield from screening.result(self._core, "spawn", result)) if screening else result
         return self._result
 
     def _has_finished(self) -> bool:

@@ -34,7 +34,12 @@ class Core(Life):
             self.record_outcome(action.name, ticket, failed(error))
             raise
         self.record_outcome(action.name, ticket, summary(result))
-        return result if action.name.startswith("files.") else self.scrubbed(result)
+        if action.name.startswith("files."):
+            return result
+        result = self.scrubbed(result)
+        if self.screening and isinstance(result, Result):
+            return cast(T, (yield from self.screening.result(self, action.name, result)))
+        return result
 
     def admit(self, action: Action) -> Steps[int]:
         """Returns only if the action is allowed and that is on record. Its outcome refers to the number."""

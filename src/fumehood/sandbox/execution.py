@@ -78,6 +78,9 @@ class Execution:
         self._request, self._last_words = request, b""
         self._listeners = {wire.STDOUT: listeners[0], wire.STDERR: listeners[1]}
         self._decoders: dict[int, codecs.IncrementalDecoder] = {}
+        self.screening = core.screening
+        if self.screening and any(listeners):
+            self.screening.check_streams()
         self._hits = core.limits_hit(tolerance=_JUST_NOW)
         self._alone_as = None if link.channels else link.opened + 1
         request["time"], request["cpu_time"] = seconds, limits.cpu_time
@@ -160,7 +163,7 @@ class Execution:
     def decode(self, lane: int, data: bytes) -> str:
         """No data means the end of the lane."""
         if lane not in self._decoders:
-            self._decoders[lane] = _Decoder("replace")
+            self._decoders[lane] = self.screening.decoder() if self.screening else _Decoder("replace")
         return self._decoders[lane].decode(data, not data)
 
     def chunk(self) -> Chunk | None:

@@ -27,6 +27,7 @@ from fumehood.sandbox.roster import roster_of
 from fumehood.state import state_path
 
 if TYPE_CHECKING:
+    from fumehood.sandbox.screening import Screening
     from fumehood.egress.refusals import Refusals
     from fumehood.egress.service import Egress
     from fumehood.gate.session import Session
@@ -44,6 +45,7 @@ class Stopped(Denied, SandboxError):
 class Life:
     instance: Instance
     plan: Plan
+    screening: "Screening | None" = None
     is_awaited = False
     """Whether its caller is on asyncio."""
 
@@ -88,6 +90,10 @@ class Life:
     def start(self) -> None:
         """This blocks, for as long as a template takes to start."""
         self._orders = self.board.current()
+        if self.policy.filters.output:
+            from fumehood.sandbox.screening import Screening
+
+            self.screening = Screening(self.policy, self.session)
         self.plan = make_plan(self.policy, self._named_workspace, self._preload, self._overlay)
         self.workspace = self.plan.workspace
         if self.plan.guarded:

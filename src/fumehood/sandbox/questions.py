@@ -18,7 +18,7 @@ def ask(core: Core, action: Action, objection: Decision) -> Steps[Decision]:
     session = core.session or Gate(core.policy).session()
     shown = action.what | ({"env": dict(action.env)} if action.env else {})
     if action.name == "run_code":
-        shown["code"] = action.command  # The record holds only its start.
+        shown["code"] = action.code  # The record holds only its start.
     question = Question(action.name, action.what, shown, objection, moot=lambda: core.link.failure)
     return consult(session, core.trail, question)
 

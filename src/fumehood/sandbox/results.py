@@ -52,6 +52,8 @@ class Result(Struct, frozen=True, kw_only=True, repr_omit_defaults=True):
     """Where the policy seems to be why it failed: the grant that would help."""
     limit: str | None = None
     """The limit that was hit: "time", "cpu", "memory", "processes", "disk", "output" or "denials"."""
+    flags: list[Decision] = []
+    """What the output filters found, and let pass: flagged, redacted or approved."""
     labels: frozenset[str] = frozenset()
     """Which of "untrusted" and "private" went into the sandbox or its session, and so may be in this."""
     usage: Usage
