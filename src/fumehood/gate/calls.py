@@ -80,7 +80,7 @@ class Call:
         self._runs_here = True
         _, ticket = yield from self.authorize(trail, moot)
         assert entry, "a tool with neither a function nor a declaration is denied"
-        started, result = time.monotonic(), None
+        started, result = time.monotonic_ns(), None
         self.is_asking = self._name == "request_approval"
         try:
             result = yield from entry.perform(self._values, session, moot)
@@ -91,7 +91,7 @@ class Call:
         finally:
             self.is_asking = False
             session._flow.mark(self._name, self._tool.labels, result)
-        trail.outcome("tool", ticket, {"ok": True, "seconds": round(time.monotonic() - started, 6)})
+        trail.outcome("tool", ticket, {"ok": True, "seconds": (time.monotonic_ns() - started) // 1000 / 1e6})
         for hook in session._gate._after:
             if refusal := (yield from self._vet("after", hook, self._name, self._data, result, session)):
                 trail.decision("tool.result", {"tool": self._name}, refusal)
@@ -172,8 +172,9 @@ class Call:
         session, gate = self._session, self._session._gate
         with gate._meter.lock:
             if (decision := session._stopping() or self._weigh()).effect == "allow":
-                gate._meter.spend(session._caller.user, self._charges)
-                if f"tools.{self._name}.tier" in self._approved:
+                if self._charges:
+                    gate._meter.spend(session._caller.user, self._charges)
+                if self._approved and f"tools.{self._name}.tier" in self._approved:
                     session._approved_once.add(self._name)
         return decision
 

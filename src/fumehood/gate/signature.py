@@ -5,7 +5,7 @@ import typing
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -13,19 +13,14 @@ from fumehood.gate.plain import SCALARS, plain
 
 _ABSENT = inspect.Parameter.empty
 
-
-class Arguments(NamedTuple):
-    """`data` is what `values` hold, in a copy, so that what is judged and shown is what runs."""
-
-    values: dict[str, Any]
-    data: dict[str, Any]
-    """With the defaults too."""
+Arguments = tuple[dict[str, Any], dict[str, Any]]
+"""The values, then a plain copy with the defaults too, so that what is judged and shown is what runs."""
 
 
 def unchecked(arguments: Mapping[str, object]) -> Arguments:
     """For a tool that has no function here. Raises ValueError."""
     data = {name: _plain(name, value) for name, value in arguments.items()}
-    return Arguments(dict(data), data)
+    return dict(data), data
 
 
 class Function:
@@ -62,7 +57,7 @@ class Function:
                 f"{_name(self.function)} takes {most} arguments by position, and got {len(placed)}"
             )
         arguments = dict(zip(self.positional, placed, strict=False))
-        if twice := arguments.keys() & named.keys():
+        if named and (twice := arguments.keys() & named.keys()):
             raise TypeError(f"{_name(self.function)} got two values for the argument {min(twice)!r}")
         return arguments | named
 
@@ -78,17 +73,20 @@ class Function:
         return True
 
     def takes(self, name: str) -> bool:
-        return name in self._named or (self._rest is not None and name not in self._for_session)
+        return self._parameter(name) is not None
+
+    def _parameter(self, name: str) -> inspect.Parameter | None:
+        return self._named.get(name) or (None if name in self._for_session else self._rest)
 
     def check(self, arguments: Mapping[str, object]) -> Arguments:
         """Raises ValueError."""
         values, data = {}, {}
         for name, given in arguments.items():
-            if not self.takes(name):
+            if not (parameter := self._parameter(name)):
                 raise ValueError(
                     f"it has no argument {name!r:.80}; it takes {', '.join(self._named) or 'none'}"
                 )
-            kind = (self._named.get(name) or self._rest).annotation  # type: ignore[union-attr]
+            kind = parameter.annotation
             if type(given) is kind and kind in SCALARS:
                 values[name] = data[name] = given
             else:
@@ -99,9 +97,11 @@ class Function:
                 raise ValueError(f"the argument {name!r} is missing")
             if name not in values:
                 data[name] = _default(parameter.default)
-        return Arguments(values, data)
+        return values, data
 
     def bound(self, values: dict[str, Any], session: object) -> Callable[[], object]:
+        if not (self._for_session or self._by_position):
+            return partial(self.function, **values)
         named = values | dict.fromkeys(self._for_session, session)
         return partial(self.function, *(named.pop(p.name, p.default) for p in self._by_position), **named)
 

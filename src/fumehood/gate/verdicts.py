@@ -71,6 +71,8 @@ def charges(policy: Policy, tool: Declared, variables: Mapping[str, Any]) -> lis
     found: dict[tuple[str, str], Charge] = {}
     users = policy.users
     for layer in tool.layers:
+        if not (layer.rate or layer.budget or users.rate or users.budget):
+            continue
         for key, rates, budgets in (
             (f"tools.{tool.name}", layer.rate, layer.budget),
             ("users", users.rate, users.budget),

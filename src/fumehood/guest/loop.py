@@ -54,7 +54,7 @@ class Loop:
         for fd, _ in self._poll.poll(patience):
             if callback := self._watchers.get(fd):
                 callback()
-        if timers:
+        if patience == 0:  # A timer that fell due meanwhile is served by the next turn, which does not wait.
             now = time.monotonic()
             for callback in [callback for callback, due in timers.items() if due <= now]:
                 if timers.pop(callback, None):

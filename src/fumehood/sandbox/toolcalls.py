@@ -88,8 +88,12 @@ class CallingExecution(Execution):
             yield from super().wait(lambda: ready() or (self._answers and self.channel.credit > 0))
 
     def _doze(self) -> None:
+        """It looks in without the driver's lock, since each fight for that holds up the worker."""
         self._has_threads = True
-        self._recalled.wait(_GLANCE)
+        while not self._recalled.wait(_GLANCE) and self._is_brisk:
+            if self.deadline and time.monotonic() >= self.deadline:
+                return
+            self._is_brisk = False
 
     def _attend(self, line: bytes) -> Steps[None]:
         channel = self.channel

@@ -26,6 +26,7 @@ MOST_CALLS, LONGEST_CALL = 32, 4 << 20
 
 AMOUNT = struct.Struct("<I")
 _HEADER = struct.Struct("<IIB")
+_HEADER_SIZE = _HEADER.size
 
 
 class ProtocolError(Exception):
@@ -43,15 +44,14 @@ class Parser:
     def feed(self, data: bytes) -> list[tuple[int, int, bytes]]:
         """The frames that are now whole, as `(channel, kind, body)`. A bad header is refused at once."""
         data = self._held + data
-        frames, at = [], 0
-        while len(data) - at >= _HEADER.size:
+        frames, at, size = [], 0, len(data)
+        while (start := at + _HEADER_SIZE) <= size:
             length, channel, kind = _HEADER.unpack_from(data, at)
             if length > MAX_BODY:
                 raise ProtocolError(f"a frame of {length} bytes, where the most is {MAX_BODY}")
             if not (OPEN <= kind <= EOF or INPUT <= kind <= CALL):
                 raise ProtocolError(f"a frame of the unknown kind {kind}")
-            start = at + _HEADER.size
-            if start + length > len(data):
+            if start + length > size:
                 break
             at = start + length
             frames.append((channel, kind, data[start:at]))
