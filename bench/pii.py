@@ -1,6 +1,6 @@
 """How often `scan.pii` is wrong and how fast it is, beside Presidio's pattern recognisers.
 
-python bench/pii.py [--data DIR] [--seed N] [--only accuracy|alarms|speed|growth] [--logs DIR]
+python bench/pii.py [--data DIR] [--seed N] [--only accuracy|alarms|speed|growth] [--logs DIR] [--names MODEL]
 
 Needs faker and presidio-analyzer. A finding is right if it overlaps a label of the same kind.
 """
@@ -71,10 +71,10 @@ def presidio(text):
     return [(KINDS[found.entity_type], found.start, found.end) for found in results]
 
 
-def public_rows(folder):
+def public_rows(folder, kinds=KINDS):
     for row in map(json.loads, (folder / "pii.jsonl").read_text().splitlines()):
-        spans = [span for span in row["spans"] if span["type"] in KINDS]
-        yield row["text"], [(KINDS[span["type"]], span["start"], span["end"]) for span in spans]
+        spans = [span for span in row["spans"] if span["type"] in kinds]
+        yield row["text"], [(kinds[span["type"]], span["start"], span["end"]) for span in spans]
 
 
 def generated_rows(seed):
@@ -136,6 +136,13 @@ def accuracy(title, rows):
         print("{:12} {:6} {:>10} {:>6} {:>21} {:>6}".format(kind, both[0][kind, "labels"], *shares))
 
 
+def names(model, folder):
+    rows = public_rows(folder, {"PERSON": "name"})
+    counts = rates(lambda text: [found[:3] for found in scan.pii(text, kinds=["name"], names=model)], rows)
+    precision, recall = (counts["name", each, "met"] / counts["name", each] for each in ("found", "labels"))
+    print(f"{'name':12} {counts['name', 'labels']:6} {precision:10.3f} {recall:6.3f}")
+
+
 def real_text(logs):
     def read(paths):
         return "".join(path.read_text(errors="replace") for path in sorted(paths))[:5_000_000]
@@ -181,6 +188,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="the folder that holds pii.jsonl")
     parser.add_argument("--logs", type=Path, default=Path("/var/log"))
+    parser.add_argument("--names", metavar="MODEL", help="measure names too, with this spaCy model")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", choices=["accuracy", "alarms", "speed", "growth"])
     options = parser.parse_args()
@@ -191,6 +199,8 @@ def main():
     if options.only in (None, "accuracy"):
         if public:
             accuracy("Public data", public)
+            if options.names:
+                names(options.names, options.data)
         accuracy("Generated data", list(generated_rows(options.seed)))
     if options.only in (None, "alarms"):
         print("\nFindings in ordinary text, right or wrong")

@@ -121,6 +121,7 @@ def test_neighbours_are_told_apart():
         ("phone", "13800138000"),
         ("card", "6222021234567890"),
     ]
+    assert found("user-4111111111111111-copy") == [("card", "4111111111111111")]
     assert found("13800138000@example.com") == [("email", "13800138000@example.com")]
     assert found("我住在北京市朝阳区建国路88号。") == [("address", "北京市朝阳区建国路88号")]
 

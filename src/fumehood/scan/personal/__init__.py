@@ -36,7 +36,7 @@ def pii(
 
         hits += people(text, "en_core_web_sm" if names is True or not names else os.fspath(names))
     findings, line, at = [], 1, 0
-    for kind, start, end, confidence, rule in _apart(hits, len(text)):
+    for kind, start, end, confidence, rule in _apart(hits, text):
         if kind in wanted:
             line, at = line + text.count("\n", at, start), start
             findings.append(Finding(kind, start, end, line, _RISKS[kind], confidence, rule))
@@ -63,13 +63,13 @@ def _hits(view: View, wanted: set[str]) -> Iterator[Hit]:
         yield from addresses.addresses(view)
 
 
-def _apart(hits: list[Hit], length: int) -> list[Hit]:
+def _apart(hits: list[Hit], text: str) -> list[Hit]:
     """In order. An address or a name that runs into something else keeps what comes before that."""
-    taken, kept = bytearray(length), []
+    taken, kept = bytearray(len(text)), []
     for hit in sorted(hits, key=lambda hit: _RANKS[hit.kind]):
         clash = taken.find(1, hit.start, hit.end)
         if clash > hit.start and hit.kind in ("address", "name"):
-            hit = hit._replace(end=clash)
+            hit = hit._replace(end=hit.start + max(1, len(text[hit.start : clash].rstrip(" ,\r\n"))))
         elif clash >= 0:
             continue
         taken[hit.start : hit.end] = b"\1" * (hit.end - hit.start)

@@ -21,9 +21,10 @@ _PART = re.compile(
     rb"(?<![^ /])(?:(?<!0000 )0000 0000 0000 0000(?! 0000)|0000 000000 00000|\(000\) ?000-0000"
     rb"|\+0{1,3}(?: 0{1,5}){2,4}|\+?[0-]{10,23}+)(?![^ /])"
 )
-_JOINED_BEFORE = re.compile(rb"(?:[0a]{4}-|\$)\Z")
-_JOINED_AFTER = re.compile(rb"[a%]|[-_][0a]{4}")
 
+# Part of a UUID, a word, a price or a percentage.
+_JOINED_BEFORE = re.compile(rb"(?i)(?:[0-9a-f]{4}-|\$)\Z")
+_JOINED_AFTER = re.compile(rb"(?i)[a-z%]|[-_][0-9a-f]{4}")
 _EXTENSION = re.compile(rb"(?i) ?(?:x|ext\.? ?)\d{1,6}\b")
 _BORN = rb"\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
 _CHINESE_ID = re.compile(
@@ -66,7 +67,7 @@ def _judge(view: View, start: int, end: int) -> Hit | None:
     if end - start in (17, 19) and data[end : end + 1] in (b"X", b"x") and view.alone(start, end + 1):
         end += 1
     extension = _EXTENSION.match(data, end)
-    if not extension and _JOINED_AFTER.match(view.shape, end) and not labelled_phone(view, end):
+    if not extension and _JOINED_AFTER.match(data, end) and not labelled_phone(view, end):
         return None
     number, said = data[start:end], cue(view, start)
     if said in ("", "key", "other", "version") and _JOINED_BEFORE.search(

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import re2  # type: ignore[import-untyped, unused-ignore]
 
 _BLOCK = 512
+_FOREIGN = re.compile(r"[^\0-\x7f](?:[\0-\x7f]{0,8}+[^\0-\x7f]++)*+")
 _PLAIN = dict(
     zip(
         "\xdf\xf8\xe6\u0142\u0111\xf0\xfe\u0131\u2019\u2212" + "".join(map(chr, range(0x430, 0x450))),
@@ -41,7 +42,9 @@ class View:
     def __init__(self, text: str) -> None:
         self.text = text
         blocks = [text] if text.isascii() else (text[at : at + _BLOCK] for at in range(0, len(text), _BLOCK))
-        data = "".join(block if block.isascii() else block.translate(_FOLDS) for block in blocks).encode()
+        data = "".join(
+            block if block.isascii() else _FOREIGN.sub(_folded, block) for block in blocks
+        ).encode()
         self.data = _COLOUR.sub(_paint, _ESCAPE.sub(_paint, data))
         self.shape = self.data.translate(_SHAPES)
 
@@ -88,6 +91,10 @@ class _Folds(dict[int, str]):
 
 
 _FOLDS = _Folds()
+
+
+def _folded(run: re.Match[str]) -> str:
+    return run[0].translate(_FOLDS)
 
 
 def _paint(escape: re.Match[bytes]) -> bytes:
