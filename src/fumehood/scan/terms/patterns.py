@@ -1,0 +1,30 @@
+"""Regular expressions that cannot backtrack."""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+import re2  # type: ignore[import-untyped]
+
+from fumehood.escape import printable
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@lru_cache(maxsize=1024)
+def compiled(pattern: str) -> Any:
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(encodable(pattern), options)
+    except re2.error as error:
+        why = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
+        raise ValueError(
+            f"cannot use the pattern {pattern!r}: {printable(why)}. Patterns are RE2's, which have no "
+            "look-ahead, look-behind, back-references, possessive repeats or counts above 1000"
+        ) from None
+
+
+def encodable(text: str) -> str:
+    """Of the same length, without the lone surrogates that UTF-8 lacks."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
