@@ -98,6 +98,10 @@ def _first_undecided(table: dict[bytes, bytes], data: bytes, start: int) -> int:
     return first
 
 
+def spellings(value: bytes) -> list[bytes]:
+    return list(_spellings(value, value, same_length=False))
+
+
 def _spellings(value: bytes, stand_in: bytes, same_length: bool) -> dict[bytes, bytes]:
     """Each spelling of the value, with the stand-in spelled alike so that the whole still parses."""
     if same_length:
