@@ -146,8 +146,10 @@ class Source(Meanings):
         given = yield from each(nodes)
         if name == "then" and nodes:
             self.first_arguments[nodes[0].id] = owner
-        if name == "bind":
-            return self.method(owner, name, given, span(node))
+        if callee and name == "bind":
+            # `Function.call.bind(f)` calls f, not Function.
+            borrowed = self.data.endswith(b".call.bind", 0, callee.end_byte)
+            return Value((given[0] if given and borrowed else owner).names)
         if name in ("call", "apply"):
             given = (
                 given[1:] if name == "call" else [Value(text=text) for v in given[1:2] for text in v.items]

@@ -138,6 +138,4 @@ class Meanings(TreeReader):
             return Value(text=joined(owner.items, given[0].text if given else ","))
         elif name == "concat" and owner.text != HOLE:
             return Value(text=joined(value.text for value in (owner, *given)))
-        elif name == "bind":
-            return Value(owner.names)
         return UNKNOWN
