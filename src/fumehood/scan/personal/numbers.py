@@ -70,9 +70,7 @@ def _judge(view: View, start: int, end: int) -> Hit | None:
     if not extension and _JOINED_AFTER.match(data, end) and not labelled_phone(view, end):
         return None
     number, said = data[start:end], cue(view, start)
-    if said in ("", "key", "other", "version") and _JOINED_BEFORE.search(
-        view.shape, max(0, start - 5), start
-    ):
+    if said in ("", "key", "other", "version") and _JOINED_BEFORE.search(data, max(0, start - 5), start):
         return None
     digits = number.translate(None, b"+ .-/()")
     if found := _national_id(number, digits, said):
