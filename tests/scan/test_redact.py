@@ -86,6 +86,11 @@ def test_a_stream_lets_settled_lines_out_and_holds_a_key():
     assert stream.feed("\n") == "[REDACTED:private_key]\n"
 
 
+def test_a_stream_waits_for_the_rest_of_an_address():
+    for text in ("12 Elm Street\nSalem, OR 97301\n", "PSC 12, Box 345\nAPO AE 09012\n"):
+        assert streamed(text) == "[REDACTED:address]\n"
+
+
 def test_a_stream_holds_the_first_lines_of_a_known_value():
     text = "a\nfirst\nsecond\nthird b\nfirst\nother\n"
     result = streamed(text, lambda text: scan.secrets(text, values=["first\nsecond\nthird"]))

@@ -12,6 +12,7 @@ from fumehood.scan.unfinished import Unfinished
 _MARKER = re.compile(r"\[REDACTED:[\w.-]{1,64}\]", re.ASCII)
 _NOT_IN_A_KIND = re.compile(r"[^\w.-]", re.ASCII)
 _ROUNDS = 4
+_AWAITS_A_POST_OFFICE = re.compile(r"(?:Box \d{1,5}|US(?:S|NS|NV|CGC) \w+),? ?\r?\n\Z")
 _ROOM_FOR_A_TOWN = re.compile(r"[., \r]{0,4}\n(?:[^\n]{1,60}\n){0,2}")
 
 
@@ -37,7 +38,11 @@ def sensitive(text: str) -> list[Finding]:
         if not any(_is_glued(text, each.start, each.end) for each in new):
             break
         hidden = [(start, end) for start, end, _ in _merged(text, new)]
-    return [_kept_open(text, each) for each in found] if isinstance(text, Unfinished) else found
+    if not isinstance(text, Unfinished):
+        return found
+    if opening := _AWAITS_A_POST_OFFICE.search(text, max(0, len(text) - 64)):
+        found.append(Finding("address", *opening.span(), 0, "medium"))
+    return [_kept_open(text, each) for each in found]
 
 
 def _kept_open(text: str, finding: Finding) -> Finding:
