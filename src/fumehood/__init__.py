@@ -93,6 +93,8 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name == "scan":
+            return __import__(f"{__name__}.scan", fromlist=["Finding"])
         for home, names in _HOMES.items():
             if name in names.split():
                 globals()[name] = value = getattr(__import__(f"{__name__}.{home}", fromlist=[name]), name)
@@ -100,4 +102,4 @@ if not TYPE_CHECKING:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return [*__all__, "__version__"]
+        return [*__all__, "scan", "__version__"]

@@ -105,6 +105,10 @@ WIDER = [
             ("budget", 5, "5/day"),
         )
     ),
+    *((key, 50, more) for key in ("code.ask_at", "code.deny_at") for more in (51, "none")),
+    ("code.modules", ["json"], ["json", "os"]),
+    *((f"filters.{stage}", ["pii"], []) for stage in ("input", "arguments", "output", "audit")),
+    ("filters.output", [{"scan": "pii", "action": "block"}], ["pii"]),
     ("users.rate", "1/s", []),
     ("users.budget", 5, 6),
     ("flow.destinations", [], ["*@a.test"]),

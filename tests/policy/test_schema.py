@@ -79,12 +79,6 @@ def test_a_limit_is_a_positive_amount(key, value):
         Policy.from_dict(document(key, value))
 
 
-@pytest.mark.parametrize("section", ["filters"])
-def test_an_unsupported_section_is_refused_even_when_empty(section):
-    with pytest.raises(PolicyError, match=f"{section}: this version of fumehood does not support"):
-        Policy.from_dict({section: {}})
-
-
 def test_a_message_cannot_steer_the_terminal():
     with pytest.raises(PolicyError) as caught:
         Policy.from_dict({"\x1b[2J": 1})

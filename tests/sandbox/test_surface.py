@@ -46,7 +46,7 @@ def test_the_signatures(function, expected):
 
 def test_a_results_fields():
     fields = "ok exit_code stdout stderr stdout_bytes stderr_bytes value error outputs truncated state_lost"
-    assert {*fields.split(), "denials", "hints", "labels", "usage", "limit"} == {
+    assert {*fields.split(), "denials", "flags", "hints", "labels", "usage", "limit"} == {
         name for name in dir(Result) if name[0] != "_"
     }
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
+from fumehood.audit.redacting import redactor
 from fumehood.audit.writer import open_log
 from fumehood.decision import Decision
 from fumehood.errors import AuditError, FumehoodWarning
@@ -19,6 +20,7 @@ class Trail:
         self._subject: dict[str, object] = {name: value for name, value in subject.items() if value}
         self._log, self._pid = open_log(), os.getpid()
         self.scrub: Callable[[Any], Any] | None = None
+        self._redact = redactor(policy.filters.audit)
         if (audit := policy.audit).syslog or audit.webhook or audit.otlp:
             from fumehood.audit.sinks import waking
 
@@ -35,19 +37,23 @@ class Trail:
             "pid": self._pid,
             **self._subject,
             "action": action,
-            "what": what,
+            "what": what
+            if action.startswith("sandbox.")
+            else self._redact(what),  # Ours hold no agent's text.
             "effect": decision.effect,
             "rule": decision.rule,
             "policy": self._digest,
         }
         if decision.reason:
-            record["reason"] = decision.reason
+            record["reason"] = self._redact(decision.reason)
         return self._log.append(self.scrub(record) if self.scrub else record)
 
     def outcome(self, action: str, ticket: int, outcome: dict[str, object]) -> None:
         """The work is done, so its result is not thrown away. The next action will be refused."""
         record = {"event": "outcome", **self._subject, "action": action, "of": ticket, **outcome}
         try:
+            if "error" in record:
+                record["error"] = self._redact(record["error"])
             self._log.append(self.scrub(record) if self.scrub else record)
         except AuditError as error:
             warnings.warn(f"the outcome of {action} was not recorded: {error}", FumehoodWarning, stacklevel=1)

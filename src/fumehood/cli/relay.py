@@ -75,7 +75,9 @@ class Relay:
     def _spawn(self) -> Process:
         merged = self._passing_output and os.path.sameopenfile(1, 2)  # One pipe keeps their order.
         if not self._terminals:
-            return self._box._spawn_wired(self._command, False, None, merged=merged, held=not self._passing_output)
+            return self._box._spawn_wired(
+                self._command, False, None, merged=merged, held=not self._passing_output
+            )
         known = {**os.environ, **environment(self._box.policy, os.environ)}
         variables = {name: known[name] for name in _TERMINAL_VARIABLES if name in known}
         if 0 not in self._terminals:  # No key would reach a pager.

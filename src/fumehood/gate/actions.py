@@ -41,7 +41,11 @@ def decide(policy: Policy, action: Action, workspace: str, caller: Caller, order
     if action.command is not None:
         decision = _about_command(policy, action, caller, orders)
     code = policy.code
-    if action.code and (code.ask_at or code.deny_at or code.modules is not None) and decision.effect != "deny":
+    if (
+        action.code
+        and (code.ask_at or code.deny_at or code.modules is not None)
+        and decision.effect != "deny"
+    ):
         from fumehood.gate import risk
 
         return risk.weighed(code, action.code, action.language or "", decision)

@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +29,8 @@ class Call:
 
     is_asking = False
     """Whether the step that it has just yielded waits for a person."""
+    _findings: Sequence[Decision] = ()
+    """Of the filters, in its arguments."""
 
     def __init__(self, session: "Session", name: str, arguments: Mapping[str, object] | None) -> None:
         if not isinstance(name, str):
@@ -48,17 +50,37 @@ class Call:
         return self._prepare() or (yield from self._vetted()) or self._weigh()
 
     def _vetted(self) -> Steps[Decision | None]:
-        """The user's own functions see only a call that the policy does not deny."""
-        if not (self._session._gate._before or (self._entry and self._entry.check)):
+        """The user's own functions see only a call that the policy does not deny. So do the filters."""
+        filters = self._session.policy.filters.arguments
+        if not (filters or self._session._gate._before or (self._entry and self._entry.check)):
             return None
         if (decision := self._weigh()).effect == "deny":
             return decision
+        if filters and (refusal := (yield from self._filtered())):
+            return refusal
         for hook in self._session._gate._before:
             if refusal := (
                 yield from self._vet("before", hook, self._name, plain(self._data), self._session)
             ):
                 return refusal
         return (yield from self._check())
+
+    def _filtered(self) -> Steps[Decision | None]:
+        """What is redacted is checked and weighed afresh, since that is what will run."""
+        from fumehood.gate.filtering import screened
+
+        spared = [name for layer in self._tool.layers for name in layer.destinations or ()]
+        found = yield from screened(self._session, "arguments", self._chosen, self._name, spared)
+        self._findings = found.verdicts
+        if not found.is_changed:
+            return None
+        if not self._runs_here:
+            redaction = next(verdict for verdict in found.verdicts if verdict.reason.startswith("redacted"))
+            return Decision.deny(
+                redaction.rule, "the arguments need redacting, and the gate does not run the tool"
+            )
+        self._given = found.data
+        return self._prepare()
 
     def authorize(self, trail: "Trail", moot: Callable[[], object] = bool) -> Steps[tuple[Decision, int]]:
         """Returns only if the call is allowed, paid for and on record."""
@@ -68,6 +90,10 @@ class Call:
         ticket = trail.decision("tool", self._what(), decision)
         if decision.effect != "allow":
             raise Denied(decision)
+        for flag in self._findings:
+            if flag.effect == "allow":
+                trail.decision("filter", {"stage": "arguments", "of": self._name}, flag)
+                self._session.flags.append(flag)
         return decision, ticket
 
     def run(self, trail: "Trail", moot: Callable[[], object] = bool) -> Steps[Any]:
@@ -151,6 +177,8 @@ class Call:
         for layer in tool.layers:
             if suspect := session._flow.objection(self._name, layer, self._chosen, policy):
                 yield suspect
+        if self._findings:
+            yield from (verdict for verdict in self._findings if verdict.effect != "allow")
         if tier and tier.effect == "ask":
             yield tier
 

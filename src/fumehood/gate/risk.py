@@ -22,7 +22,9 @@ def weighed(code: Code, source: str, language: str, otherwise: Decision) -> Deci
         return Decision.deny("code.deny_at", f"{reason}; to allow it, raise code.deny_at above that")
     if code.ask_at and score >= code.ask_at:
         reason += "; to run it unasked, raise code.ask_at above that"
-        return Decision("ask", "code.ask_at", reason + f". Also, {otherwise.reason}" * (otherwise.effect == "ask"))
+        return Decision(
+            "ask", "code.ask_at", reason + f". Also, {otherwise.reason}" * (otherwise.effect == "ask")
+        )
     return otherwise
 
 

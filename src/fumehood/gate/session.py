@@ -2,6 +2,7 @@
 
 import copy
 import os
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,8 +20,10 @@ from fumehood.policy import Policy
 if TYPE_CHECKING:
     from fumehood.gate.gate import AnyPolicy, Gate
     from fumehood.gate.signature import Function
+    from fumehood.scan.screen import Screen
 
 Arguments = Mapping[str, object] | None
+_MOST_FLAGS = 1000
 
 
 class ToolInfo(NamedTuple):
@@ -49,12 +52,16 @@ class Session:
                 raise TypeError(f"{name} must be a str, not {type(value).__name__}")
         self.id, self.user, self.task, self.policy = os.urandom(6).hex(), user, task, policy
         self._gate, self._facts = gate, {"user": user, "task": task, "id": self.id}
-        self._flow: Flow = parent._flow if parent else Flow(prompt or "")
+        self._flow: Flow = parent._flow if parent else Flow("")
         lineage = (*(parent._caller.sessions if parent else ()), self.id)
         self._caller: Caller = Caller(user or account(), lineage, _held(grants, parent))
         self._trail = Trail(policy, user, session=self.id, task=task)
         self._approved_once: set[str] = set()
         self._known: dict[str, tuple[object, verdicts.Declared]] = {}
+        self.flags: deque[Decision] = deque(maxlen=_MOST_FLAGS)
+        """The latest of what the filters found and let pass."""
+        self.prompt = self.trust(prompt) if prompt else ""
+        """The prompt after `filters.input`, which is the one to give the model."""
 
     @property
     def labels(self) -> frozenset[str]:
@@ -94,9 +101,14 @@ class Session:
         if "vouches" in labels:
             self._flow.vouch(result, plain_or_text(arguments))
 
-    def trust(self, prompt: str) -> None:
-        """Add more of the user's own words, as the conversation goes on. Never give it a model's."""
-        self._flow.trust(prompt)
+    def trust(self, prompt: str) -> str:
+        """Add more of the user's own words, never a model's. Returns them as `filters.input` leaves them."""
+        if not self.policy.filters.input:
+            self._flow.trust(prompt)
+            return prompt
+        from fumehood.gate import filtering
+
+        return drive(filtering.prompt(self, prompt))
 
     def tools(self) -> dict[str, ToolInfo]:
         """Those that may be called, at least with approval, by name."""
@@ -153,6 +165,11 @@ class Session:
     def _functions(self) -> "dict[str, Function]":
         entries = self._gate._tools
         return {tool.name: entries[tool.name].function for tool in self._offered() if tool.name in entries}
+
+    def _screen(self, stage: str) -> "Screen":
+        from fumehood.scan.screen import Screen
+
+        return Screen(stage, getattr(self.policy.filters, stage))
 
     def _stopping(self) -> Decision | None:
         return self._gate._board.current().stopping(self._caller)

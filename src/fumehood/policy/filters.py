@@ -56,7 +56,9 @@ def _filter(value: object) -> Filter:
     if scan not in OPTIONS:
         raise Mistake(f"there is no scanner {shown(scan)}; {suggestion(scan, OPTIONS)}")
     options = values.table(entry, _COMMON | OPTIONS[scan])
-    found = Filter(**{key: options.pop(key) for key in _COMMON if key in options}, options=FrozenTable(options))
+    found = Filter(
+        **{key: options.pop(key) for key in _COMMON if key in options}, options=FrozenTable(options)
+    )
     if "quorum" in options and not 1 <= options["quorum"] <= len(options.get("reviewers", ())):
         raise Mistake("a quorum is from 1 to the number of reviewers", ("quorum",))
     if scan == "content" and not options.keys() & {"terms", "patterns", "classifier", "reviewers"}:
@@ -107,10 +109,17 @@ def _classifier(value: object) -> Model:
 
 
 def _reviewer(value: object) -> Review:
-    readers = {"url": tools.web_address, "model": values.text, "key": tools.variable, "timeout": tools.timeout}
+    readers = {
+        "url": tools.web_address,
+        "model": values.text,
+        "key": tools.variable,
+        "timeout": tools.timeout,
+    }
     fields = values.table(value, readers) if isinstance(value, Mapping) else {}
     if not fields.keys() >= {"url", "model"}:
-        raise Mistake('expected a table like { url = "https://example.com/v1", model = "m", key = "env:KEY" }')
+        raise Mistake(
+            'expected a table like { url = "https://example.com/v1", model = "m", key = "env:KEY" }'
+        )
     return Review(**fields)
 
 

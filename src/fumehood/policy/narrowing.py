@@ -11,7 +11,17 @@ from msgspec.structs import astuple
 
 from fumehood.errors import PolicyError
 from fumehood.hostpaths import holds
-from fumehood.policy.actions import LANGUAGES, Approvals, Asking, Code, Commands, Filters, Flow, Users, languages
+from fumehood.policy.actions import (
+    LANGUAGES,
+    Approvals,
+    Asking,
+    Code,
+    Commands,
+    Filters,
+    Flow,
+    Users,
+    languages,
+)
 from fumehood.policy.paths import absolute
 from fumehood.policy.protected import why_protected
 from fumehood.policy.schema import accumulate

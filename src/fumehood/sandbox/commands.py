@@ -119,7 +119,9 @@ class Spawned:
             )
         if screening := self._execution.screening:
             screening.check_streams()
-        while not (chunk := self._screened_chunk() if screening else self._chunk()) and not self._channel.over():
+        while (
+            not (chunk := self._screened_chunk() if screening else self._chunk()) and not self._channel.over()
+        ):
             yield Until(lambda: self._channel.has_news() or self._lane_behind())
         if not chunk:
             self._conclude()

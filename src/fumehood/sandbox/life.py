@@ -27,12 +27,12 @@ from fumehood.sandbox.roster import roster_of
 from fumehood.state import state_path
 
 if TYPE_CHECKING:
-    from fumehood.sandbox.screening import Screening
     from fumehood.egress.refusals import Refusals
     from fumehood.egress.service import Egress
     from fumehood.gate.session import Session
     from fumehood.promises import Keeping
     from fumehood.sandbox.network import Asker
+    from fumehood.sandbox.screening import Screening
 
 PathLike = str | os.PathLike[str]
 CLOSED = "the sandbox is closed"

@@ -82,6 +82,8 @@ def _table(data: dict[Any, Any], change: Callable[[str, str], str]) -> dict[Any,
     table: dict[Any, Any] = {}
     for key, value in data.items():
         is_said = isinstance(value, str | bytes | bytearray | list | tuple) and value
-        new = _mapped(key, change, ": " if is_said or (type(value) is int and value >= _LEAST_TELLING) else "\n")
+        new = _mapped(
+            key, change, ": " if is_said or (type(value) is int and value >= _LEAST_TELLING) else "\n"
+        )
         table[f"{new} {len(table)}" if new in table else new] = _mapped(value, change, "\n")
     return table

@@ -43,7 +43,9 @@ class Screen:
         """
         screened = Screened(data, [])
         for uses_models in (False, True):
-            due = [pair for pair in self._filters if pair[0].is_for(tool) and pair[0].uses_models == uses_models]
+            due = [
+                pair for pair in self._filters if pair[0].is_for(tool) and pair[0].uses_models == uses_models
+            ]
             if due and not any(verdict.effect == "deny" for verdict in screened.verdicts):
                 screened = self._round(screened, due, spared)
         return screened
@@ -132,5 +134,7 @@ def _scanner(each: Filter, keys: tuple[str | None, ...]) -> Callable[..., list[F
     if each.scan == "code":
         options.setdefault("language", "python")
     scanner = partial(getattr(scan, each.scan), **options)
-    scanner("", **({"categories": ()} if models and "categories" in options else {}))  # Are the options sound?
+    scanner(
+        "", **({"categories": ()} if models and "categories" in options else {})
+    )  # Are the options sound?
     return partial(scanner, **models)

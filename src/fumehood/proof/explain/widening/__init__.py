@@ -7,6 +7,7 @@ same rule gives what a change narrows. A new key of the policy needs one row in 
 from collections.abc import Iterator
 
 from fumehood.policy import Policy
+from fumehood.policy.actions import Filters
 from fumehood.promises import PROMISES
 from fumehood.proof.explain.amounts import LIMITS
 from fumehood.proof.explain.report import Change, Comparison
@@ -45,6 +46,10 @@ RULES: dict[str, Rule] = {
     "commands.destructive": actions.destructive,
     "code.languages": actions.cells,
     "code.interpreters": actions.interpreters,
+    "code.ask_at": actions.score("code.ask_at", " unasked"),
+    "code.deny_at": actions.score("code.deny_at", ""),
+    "code.modules": actions.modules,
+    **{key: actions.filters(key) for key in map("filters.{}".format, Filters.__struct_fields__)},
     "tools": actions.tools,
     **{key: actions.allowance(key) for key in ("users.rate", "users.budget")},
     "flow.destinations": added(lambda p: p.flow.destinations, "send to {} unasked once tainted".format),

@@ -55,6 +55,38 @@ def interpreters(pair: Pair) -> list[str]:
     return [f"run {name} by {' '.join(argv)}" for name, argv in new.items() if old.get(name) != argv]
 
 
+def score(key: str, how: str) -> Rule:
+    def rule(pair: Pair) -> Iterator[str]:
+        old, new = map(attrgetter(key), pair[:2])
+        if old and (not new or new > old):
+            yield f"run a cell whose risk score is {old}{how}"
+
+    return rule
+
+
+def modules(pair: Pair) -> list[str]:
+    old, new = pair.old.code.modules, pair.new.code.modules
+    added = ["any module"] if new is None else new
+    return [] if old is None else [f"import {name}" for name in added if name not in old]
+
+
+def filters(key: str) -> Rule:
+    """A filter that is changed at all counts as removed."""
+
+    def rule(pair: Pair) -> Iterator[str]:
+        old, new = map(attrgetter(key), pair[:2])
+        yield from (
+            f"pass text that a {each.scan} filter would {each.action}" for each in old if each not in new
+        )
+        known = [review for each in old for review in each.options.get("reviewers", ())]
+        if not pair.is_reversed and any(
+            r not in known for each in new for r in each.options.get("reviewers", ())
+        ):
+            yield "have text sent to a new reviewer"
+
+    return rule
+
+
 def tools(pair: Pair) -> Iterator[str]:
     """What a policy leaves unsaid comes from a decorator, which may say anything."""
     for name, tool in pair.new.tools.items():
