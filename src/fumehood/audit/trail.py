@@ -53,8 +53,9 @@ class Trail:
             warnings.warn(f"the outcome of {action} was not recorded: {error}", FumehoodWarning, stacklevel=1)
 
 
-def failed(error: BaseException) -> dict[str, object]:
-    return {"ok": False, "error": f"{type(error).__name__}: {error}"[:500]}
+def failed(error: BaseException, scrub: Callable[[str], str] | None = None) -> dict[str, object]:
+    """Scrubbed before it is cut, since half a secret would not be recognised."""
+    return {"ok": False, "error": (scrub or str)(f"{type(error).__name__}: {error}")[:500]}
 
 
 def account() -> str:

@@ -167,7 +167,7 @@ class Admission:
     def _objection(self, host: str) -> Decision | None:
         if not (self._is_private and self._flow):
             return None
-        if self._policy.flow.allowed_hosts and self._judge.names(host):
+        if self._policy.flow.allowed_hosts and self._judge.names(host, self._policy.unvouched_hosts):
             return None
         if any(lift.rule == f"flow.destinations: {host}" for lift in self._lifts):
             return None

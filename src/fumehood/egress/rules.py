@@ -96,9 +96,10 @@ class Judge:
             target in astray or (self.needs_requests(target) and any(matches(r, target) for r in gone))
         )
 
-    def names(self, host: str) -> bool:
-        """Whether the policy, a registry or a grant names exactly this host."""
-        return any(rule.host == host for rule in (*self._own, *self._loans.granted))
+    def names(self, host: str, unvouched: tuple[str, ...]) -> bool:
+        """Whether the policy, a registry or a grant names exactly this host. An approval does not count."""
+        own = () if host in unvouched else self._own
+        return any(rule.host == host for rule in (*own, *self._loans.granted))
 
     def is_unlisted(self, target: Target) -> bool:
         return self._bearing(target).is_unlisted

@@ -20,6 +20,8 @@ class Action(NamedTuple):
     """A line for bash, or an argv."""
     env: Mapping[str, str] | None = None
     language: str | None = None
+    stdin: object = None
+    """A command's input, for whoever is asked. All but text and bytes stands for a stream."""
 
 
 _ANY = Commands()

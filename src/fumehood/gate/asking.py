@@ -7,11 +7,13 @@ import threading
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fumehood import clock
 from fumehood.decision import Decision
+from fumehood.errors import AuditError
 from fumehood.escape import printable
 from fumehood.gate.plain import plain
 from fumehood.gate.steps import Steps, Wait, finish
@@ -108,6 +110,11 @@ def consult(session: "Session", trail: "Trail", question: Question) -> Steps[Dec
         return Decision.deny(rule, f"{reason}. {silence}")
     except Exception as error:
         return Decision.deny(rule, f"{reason}. The approver failed: {type(error).__name__}: {error}")
+    except BaseException:  # The caller is gone, and will record nothing.
+        with suppress(AuditError):
+            withdrawn = Decision.deny(rule, f"request {request.id} was withdrawn: its caller was cancelled")
+            trail.decision(action, question.what, withdrawn)
+        raise
     finally:
         request.over.set()
 

@@ -39,6 +39,7 @@ class Call:
         self._runs_here = False
         """If not, the caller keeps its own spelling of a path, which must then be judged as it is."""
         self._data: dict[str, Any] = {}
+        self._as_given: dict[str, Any] = {}
         self._charges: list[Charge] = []
         self._approved: dict[str, Decision] = {}
 
@@ -68,6 +69,8 @@ class Call:
         ticket = trail.decision("tool", self._what(), decision)
         if decision.effect != "allow":
             raise Denied(decision)
+        if "private" in self._tool.labels:  # Before it runs, since it may write into a sandbox's files.
+            self._session._flow.mark(self._name, ("private",))
         return decision, ticket
 
     def run(self, trail: "Trail", moot: Callable[[], object] = bool) -> Steps[Any]:
@@ -80,24 +83,29 @@ class Call:
         self._runs_here = True
         _, ticket = yield from self.authorize(trail, moot)
         assert entry, "a tool with neither a function nor a declaration is denied"
-        started, result = time.monotonic(), None
+        started, result, raised = time.monotonic(), None, None
         self.is_asking = self._name == "request_approval"
         try:
             result = yield from entry.perform(self._values, session, moot)
         except BaseException as error:
             result = str(error)  # It reaches the model too.
-            trail.outcome("tool", ticket, failed(error))
-            raise
+            trail.outcome("tool", ticket, failed(error, trail.scrub))
+            if not (session._gate._after and isinstance(error, Exception)):
+                raise
+            result = raised = error
         finally:
             self.is_asking = False
             session._flow.mark(self._name, self._tool.labels, result)
-        trail.outcome("tool", ticket, {"ok": True, "seconds": round(time.monotonic() - started, 6)})
+        if raised is None:
+            trail.outcome("tool", ticket, {"ok": True, "seconds": round(time.monotonic() - started, 6)})
         for hook in session._gate._after:
             if refusal := (yield from self._vet("after", hook, self._name, self._data, result, session)):
                 trail.decision("tool.result", {"tool": self._name}, refusal)
                 raise Denied(refusal)
+        if raised is not None:
+            raise raised
         if "vouches" in self._tool.labels:
-            session._flow.vouch(result, self._data)
+            session._flow.vouch(result, self._shown())
         return result
 
     def _prepare(self) -> Decision | None:
@@ -108,12 +116,13 @@ class Call:
             if not isinstance(self._given, _MAPPINGS):
                 raise ValueError(f"they must map names to values, and are a {type(self._given).__name__}")
             check = self._entry.function.check if self._entry else signature.unchecked
-            self._values, self._data = check(self._given)
+            self._values, self._data, self._as_given = check(self._given)
             self._chosen = {name: self._data[name] for name in self._values}
             if self._runs_here and any(layer.paths for layer in tool.layers):
                 from fumehood.gate import scopes
 
-                self._values, self._data = check(self._chosen | scopes.settle(tool.layers, self._data))
+                settled = {**self._given, **scopes.settle(tool.layers, self._data)}
+                self._values, self._data, _ = check(settled)
         except ValueError as error:
             return Decision.deny(f"tools.{self._name}.arguments", str(error))
         self._variables = {"args": self._data, "session": self._session._facts}
@@ -151,12 +160,16 @@ class Call:
         for layer in tool.layers:
             if suspect := session._flow.objection(self._name, layer, self._chosen, policy):
                 yield suspect
+            if self._as_given and (
+                suspect := session._flow.objection(self._name, layer, self._chosen | self._as_given, policy)
+            ):
+                yield suspect
         if tier and tier.effect == "ask":
             yield tier
 
     def _ask(self, trail: "Trail", objection: Decision, moot: Callable[[], object]) -> Steps[Decision | None]:
         """The refusal, if it is one. Much can change while a person thinks, so the check runs again."""
-        question = Question(self._name, self._what(), self._data, objection, self._tool.tier, moot, "tool")
+        question = Question(self._name, self._what(), self._shown(), objection, self._tool.tier, moot, "tool")
         self.is_asking = True
         answer = yield from consult(self._session, trail, question)
         self.is_asking = False
@@ -195,8 +208,16 @@ class Call:
             return None
         return Decision.deny(rule, f"{name} refused it" + (f": {answer}" if isinstance(answer, str) else ""))
 
+    def _shown(self) -> dict[str, Any]:
+        shown = dict(self._data)
+        for name, value in self._as_given.items():
+            while name in shown:  # A tool that takes any name could be given this one.
+                name += " (as given)"
+            shown[name] = value
+        return shown
+
     def _what(self) -> dict[str, object]:
-        data = self._data or self._given
+        data = self._shown() if self._as_given else self._data or self._given
         pairs = data.items() if isinstance(data, _MAPPINGS) else ()
         return {"tool": self._name[:200], "arguments": {str(k)[:200]: _brief(v) for k, v in list(pairs)[:50]}}
 

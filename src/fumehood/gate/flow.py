@@ -116,7 +116,8 @@ class Flow:
         """A connection brings untrusted text by itself, so private data is enough to make it suspect."""
         if not (source := self.labels.get(PRIVATE)):
             return None
-        if policy.flow.allowed_hosts and any(rule.host == host for rule in policy.network.allow):
+        is_named = any(rule.host == host for rule in policy.network.allow)
+        if policy.flow.allowed_hosts and is_named and host not in policy.unvouched_hosts:
             return None
         if is_listed(host, policy.flow.destinations) or any(
             host in trusted.hosts or trusted.has(host) or trusted.finds(host) for trusted in self._trusted

@@ -1,14 +1,17 @@
 """`Gate`: the host's tools, under one policy."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from difflib import get_close_matches
 from typing import Any, NamedTuple, TypeVar, overload
 
 from fumehood.audit.trail import Trail
 from fumehood.decision import Decision
-from fumehood.errors import PolicyError
+from fumehood.errors import FumehoodWarning, PolicyError
 from fumehood.gate import grants
 from fumehood.gate.asking import Approver, Question, consult
+from fumehood.gate.draining import LAZY, drained
 from fumehood.gate.grants import Grant
 from fumehood.gate.meter import Meter
 from fumehood.gate.orders import open_board
@@ -32,7 +35,8 @@ class Entry(NamedTuple):
     def perform(self, values: dict[str, Any], session: Session, moot: Callable[[], object]) -> Steps[Any]:
         if self.function.function is request_approval:
             return (yield from _request_approval(session, values, moot))
-        return (yield calling(self.function.bound(values, session), self.function.is_async))
+        result = yield calling(self.function.bound(values, session), self.function.is_async)
+        return (yield drained(result, session._stopping)) if type(result) in LAZY else result
 
 
 class Gate:
@@ -49,6 +53,7 @@ class Gate:
         self._tools = {"request_approval": Entry(Function(request_approval, Session), Tool(returns=()))}
         self._before: list[Callable[..., object]] = []
         self._after: list[Callable[..., object]] = []
+        self._looked_over = len(self._tools)
         self._meter, self._board = Meter(), open_board()
 
     @overload
@@ -105,7 +110,7 @@ class Gate:
         return hook
 
     def after(self, hook: F) -> F:
-        """`hook(name, arguments, result, session)` withholds a result in the same ways."""
+        """`hook(name, arguments, result, session)` withholds a result, or an exception, in the same ways."""
         self._after.append(hook)
         return hook
 
@@ -119,6 +124,8 @@ class Gate:
         grants: Iterable[Grant] = (),
     ) -> Session:
         """One conversation. `prompt` is the user's own text, and is trusted. `policy` can only narrow."""
+        if self._looked_over != len(self._tools):
+            self._warn_of_misspellings()
         return Session(self, user, prompt, task, self._narrowed(self.policy, policy), grants)
 
     def grant(
@@ -132,6 +139,15 @@ class Gate:
     ) -> Grant:
         """Lift one rule, as a decision names it, for the sessions that are handed the result."""
         return grants.issue(Trail(self.policy), rule, duration, reason, when=when, user=user, held=True)
+
+    def _warn_of_misspellings(self) -> None:
+        """A table with no function may be for `authorize`, so only a near miss is suspect."""
+        self._looked_over = len(self._tools)
+        bare = [name for name in self._tools if name not in self.policy.tools and name != "request_approval"]
+        for name in self.policy.tools:
+            if name not in self._tools and (meant := get_close_matches(name, bare, 1, 0.85)):
+                message = f"tools.{name} has no function, and does not guard {meant[0]}; is it misspelt?"
+                warnings.warn(message, FumehoodWarning, stacklevel=3)
 
     def _narrowed(self, policy: Policy, other: AnyPolicy | None) -> Policy:
         if other is None:

@@ -53,6 +53,10 @@ class Session:
         lineage = (*(parent._caller.sessions if parent else ()), self.id)
         self._caller: Caller = Caller(user or account(), lineage, _held(grants, parent))
         self._trail = Trail(policy, user, session=self.id, task=task)
+        if secrets := gate.policy.secrets:  # The gate's, since its tools hold them whatever is narrowed away.
+            from fumehood.scan.known import scrubber
+
+            self._trail.scrub = scrubber(secrets)
         self._approved_once: set[str] = set()
         self._known: dict[str, tuple[object, verdicts.Declared]] = {}
 
@@ -90,7 +94,12 @@ class Session:
             )
         else:
             labels = tool.labels
+        added = sorted((labels & {UNTRUSTED, PRIVATE}) - self.labels)
         self._flow.mark(name, labels, result)
+        if added:
+            self._trail.decision(
+                "tool.observe", {"tool": name[:200], "labels": added}, Decision.allow("flow")
+            )
         if "vouches" in labels:
             self._flow.vouch(result, plain_or_text(arguments))
 
@@ -141,13 +150,11 @@ class Session:
         return narrowed
 
     def _offered(self) -> Iterator[verdicts.Declared]:
-        lifted = {lift.rule for lift in self._gate._board.current().lifts(self._caller)}
         for name in dict.fromkeys((*self._gate._tools, *self.policy.tools)):
             if isinstance(tool := self._declared(name), Decision):
                 continue
             objection = verdicts.about_tier(self.policy, tool, False)
-            is_lifted = tool.tier < verdicts.TOP_TIER and f"tools.{name}.tier" in lifted
-            if not objection or objection.effect != "deny" or is_lifted:
+            if not objection or objection.effect != "deny":
                 yield tool
 
     def _functions(self) -> "dict[str, Function]":

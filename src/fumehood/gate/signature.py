@@ -4,11 +4,10 @@ import inspect
 import typing
 from collections.abc import Callable, Mapping
 from functools import partial
-from pathlib import PurePath
 from typing import Any, NamedTuple
 
-import msgspec
-
+from fumehood.gate import kinds
+from fumehood.gate.kinds import Kind
 from fumehood.gate.plain import SCALARS, plain
 
 _ABSENT = inspect.Parameter.empty
@@ -20,12 +19,14 @@ class Arguments(NamedTuple):
     values: dict[str, Any]
     data: dict[str, Any]
     """With the defaults too."""
+    as_given: dict[str, Any]
+    """Each argument of which Pydantic changed or dropped something, as it came."""
 
 
 def unchecked(arguments: Mapping[str, object]) -> Arguments:
     """For a tool that has no function here. Raises ValueError."""
     data = {name: _plain(name, value) for name, value in arguments.items()}
-    return Arguments(dict(data), data)
+    return Arguments(dict(data), data, {})
 
 
 class Function:
@@ -33,7 +34,14 @@ class Function:
         self.function, self._session_type = function, session_type
         self.is_async = is_async(function)
         whole = inspect.signature(function)
-        parameters = [p.replace(annotation=self._resolved(p)) for p in whole.parameters.values()]
+        self._fixed = _fixed(function)
+        self._kinds: dict[str, Kind] = {}
+        self._fields: dict[str, Any] = {}
+        """The defaults that are a Pydantic `Field`, which the function must not be left to take."""
+        free = [
+            p for p in whole.parameters.values() if p.name not in self._fixed or p.kind is not p.KEYWORD_ONLY
+        ]
+        parameters = [self._resolved(p) for p in free]
         if any(p.kind is p.VAR_POSITIONAL for p in parameters):
             raise TypeError(f"a tool's arguments need names, and {_name(function)} takes *args")
         self._for_session = [p.name for p in parameters if self._is_for_session(p)]
@@ -72,59 +80,74 @@ class Function:
         if not parameter or parameter.annotation in (_ABSENT, Any, object):
             return False
         try:
-            _converted(name, text, parameter.annotation)
+            self._kinds[parameter.name].convert(text)
         except ValueError:
             return False
         return True
 
     def takes(self, name: str) -> bool:
-        return name in self._named or (self._rest is not None and name not in self._for_session)
+        return name in self._named or (
+            self._rest is not None and name not in self._for_session and name not in self._fixed
+        )
 
     def check(self, arguments: Mapping[str, object]) -> Arguments:
         """Raises ValueError."""
-        values, data = {}, {}
+        values, data, as_given = {}, {}, {}
         for name, given in arguments.items():
             if not self.takes(name):
                 raise ValueError(
                     f"it has no argument {name!r:.80}; it takes {', '.join(self._named) or 'none'}"
                 )
-            kind = (self._named.get(name) or self._rest).annotation  # type: ignore[union-attr]
-            if type(given) is kind and kind in SCALARS:
+            parameter: Any = self._named.get(name) or self._rest
+            if type(given) is parameter.annotation and type(given) in SCALARS and name not in self._fields:
                 values[name] = data[name] = given
-            else:
-                values[name] = _converted(name, given, kind)
-                data[name] = _plain(name, values[name])
+                continue
+            kind = self._kinds[parameter.name]
+            values[name] = _converted(name, given, kind)
+            data[name] = _plain(name, values[name], kind.plain)
+            if kind.model and not _is_within(came := _plain(name, given, kind.plain), data[name]):
+                as_given[name] = came
         for name, parameter in self._named.items() if len(values) < len(self._named) or self._rest else ():
-            if name not in values and parameter.default is _ABSENT:
+            if name in values:
+                continue
+            if parameter.default is _ABSENT:
                 raise ValueError(f"the argument {name!r} is missing")
-            if name not in values:
-                data[name] = _default(parameter.default)
-        return Arguments(values, data)
+            if name in self._fields:
+                values[name] = self._fields[name].get_default(call_default_factory=True)
+            data[name] = _default(values.get(name, parameter.default))
+        return Arguments(values, data, as_given)
 
     def bound(self, values: dict[str, Any], session: object) -> Callable[[], object]:
         named = values | dict.fromkeys(self._for_session, session)
         return partial(self.function, *(named.pop(p.name, p.default) for p in self._by_position), **named)
 
     def schema(self) -> dict[str, Any]:
-        kinds = [Any if p.annotation is _ABSENT else p.annotation for p in self._named.values()]
-        shapes, definitions = msgspec.json.schema_components(kinds, schema_hook=_shape)
+        shapes, definitions = kinds.schemas({name: self._kinds[name] for name in self._named})
         return {
             "type": "object",
-            "properties": dict(zip(self._named, shapes, strict=True)),
+            "properties": shapes,
             "required": [name for name, p in self._named.items() if p.default is _ABSENT],
             "additionalProperties": self._rest is not None,
         } | ({"$defs": definitions} if definitions else {})
 
-    def _resolved(self, parameter: inspect.Parameter) -> Any:
-        if parameter.annotation is _ABSENT:
-            return _ABSENT
+    def _resolved(self, parameter: inspect.Parameter) -> inspect.Parameter:
+        name, default = parameter.name, parameter.default
         try:
-            kind = self._hint(parameter.annotation)
-            msgspec.inspect.type_info(kind)
-        except (NameError, TypeError) as error:
-            problem = f"cannot check the argument {parameter.name!r} of {_name(self.function)}: {error}"
-            raise TypeError(problem) from None
-        return kind
+            hint = _ABSENT if parameter.annotation is _ABSENT else self._hint(parameter.annotation)
+            parameter, whole = parameter.replace(annotation=hint), Any if hint is _ABSENT else hint
+            if kinds.is_pydantic(default) and hasattr(default, "default_factory"):
+                from fumehood.gate.models import constrained
+
+                whole, self._fields[name] = constrained(whole, default), default
+                usual = _ABSENT if default.is_required() else default.get_default(call_default_factory=True)
+                parameter = parameter.replace(default=usual)
+            if not self._is_for_session(parameter):
+                self._kinds[name] = Kind(whole)
+        except (NameError, TypeError, ValueError) as error:
+            raise TypeError(
+                f"cannot check the argument {name!r} of {_name(self.function)}: {error}"
+            ) from None
+        return parameter
 
     def _hint(self, annotation: Any) -> Any:
         inner = inspect.unwrap(getattr(self.function, "func", self.function))
@@ -144,14 +167,21 @@ def is_async(function: object) -> bool:
 
 
 def _name(function: object) -> str:
-    return getattr(function, "__name__", repr(function))
+    """Never its repr, which would show what a partial has bound."""
+    return getattr(getattr(function, "func", function), "__name__", type(function).__name__)
 
 
-def _plain(name: str, value: object) -> Any:
+def _fixed(function: Any) -> set[str]:
+    """The keywords that a partial has bound. They are the host's, and no business of the model's."""
+    function = inspect.unwrap(function, stop=lambda inner: isinstance(inner, partial))
+    return {*function.keywords, *_fixed(function.func)} if isinstance(function, partial) else set()
+
+
+def _plain(name: str, value: object, simplify: Callable[[object], Any] = plain) -> Any:
     if not isinstance(name, str):
         raise ValueError(f"the name of an argument must be text, not {name!r:.80}")
     try:
-        return plain(value)
+        return simplify(value)
     except (TypeError, ValueError, RecursionError) as error:
         raise ValueError(f"the argument {name!r:.80} cannot be judged: {error}") from None
 
@@ -163,23 +193,18 @@ def _default(value: object) -> Any:
         return None
 
 
-def _converted(name: str, given: object, kind: Any) -> Any:
-    data = _plain(name, given)
+def _converted(name: str, given: object, kind: Kind) -> Any:
+    data = _plain(name, given, kind.plain)
     try:
-        return data if kind is _ABSENT else msgspec.convert(data, kind, dec_hook=_richer, str_keys=False)
-    except (msgspec.ValidationError, RecursionError) as error:
+        return kind.convert(data)
+    except ValueError as error:
         raise ValueError(f"the argument {name!r:.80} does not fit: {error}") from None
 
 
-def _richer(kind: Any, data: object) -> object:
-    if hasattr(kind, "model_validate"):  # Pydantic's.
-        return kind.model_validate(data)
-    if isinstance(kind, type) and issubclass(kind, PurePath) and isinstance(data, str):
-        return kind(data)
-    return data  # msgspec then refuses it, unless it is of that type.
-
-
-def _shape(kind: Any) -> dict[str, Any]:
-    if hasattr(kind, "model_json_schema"):
-        return dict(kind.model_json_schema())
-    return {"type": "string"} if issubclass(kind, PurePath) else {}
+def _is_within(given: object, data: object) -> bool:
+    """Whether `data` differs only by the defaults that were filled in."""
+    if isinstance(given, dict) and isinstance(data, dict):
+        return all(key in data and _is_within(item, data[key]) for key, item in given.items())
+    if isinstance(given, list | tuple) and isinstance(data, list | tuple):
+        return len(given) == len(data) and all(map(_is_within, given, data))
+    return given == data

@@ -1,5 +1,6 @@
 """Every objection that the policy has to a tool call. No I/O, but for the links of a path in a scope."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from fumehood.gate.orders import Lift
 from fumehood.policy import Policy, conditions
 from fumehood.policy.actions import Tool
 from fumehood.policy.network import spelled_rate
-from fumehood.policy.tools import spelled_budget
+from fumehood.policy.tools import AMOUNT, spelled_budget
 
 TOP_TIER = 4
 _KINDS = ("reads", "creates", "modifies", "deletes or sends", "changes the system")
@@ -87,6 +88,8 @@ def charges(policy: Policy, tool: Declared, variables: Mapping[str, Any]) -> lis
 
 def _cost(layer: Tool, variables: Mapping[str, Any]) -> Decimal:
     cost = conditions.evaluate(layer.cost, variables) if layer.cost else 1
+    if isinstance(cost, str) and re.fullmatch(AMOUNT, cost):  # A Decimal argument is judged as text.
+        return Decimal(cost)
     if isinstance(cost, bool) or not isinstance(cost, int | float) or not 0 <= cost < 1e18:
         raise conditions.Failure(f"{cost!r:.40} is not a number from 0 up")
     return Decimal(repr(cost))
@@ -95,7 +98,7 @@ def _cost(layer: Tool, variables: Mapping[str, Any]) -> Decimal:
 def lifting(
     objection: Decision, tool: Declared, lifts: Sequence[Lift], variables: Mapping[str, Any]
 ) -> Lift | None:
-    if tool.tier == TOP_TIER and objection.rule.endswith(".tier"):
+    if (tool.tier == TOP_TIER or objection.effect == "deny") and objection.rule.endswith(".tier"):
         return None
     for lift in lifts:
         try:

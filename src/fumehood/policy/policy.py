@@ -33,7 +33,7 @@ _SECTIONS: dict[str, type[Struct]] = {
     "approvals": Approvals,
     "audit": Audit,
 }
-_TOP = ("accept_unenforced", "secrets", "tools", "tool_bounds")
+_TOP = ("accept_unenforced", "secrets", "tools", "tool_bounds", "unvouched_hosts")
 
 
 class Policy(Struct, frozen=True, dict=True):
@@ -41,7 +41,7 @@ class Policy(Struct, frozen=True, dict=True):
 
     `sources` are the files that it was read from. `stated` holds the dotted keys that someone asked to have
     restricted, as opposed to a preset's defaults. `tool_bounds` are the tools of each policy that has
-    narrowed it.
+    narrowed it, and `unvouched_hosts` are the allowed hosts that only some of those named exactly.
     """
 
     files: Files
@@ -60,6 +60,7 @@ class Policy(Struct, frozen=True, dict=True):
     flow: Flow = field(default_factory=Flow)
     approvals: Approvals = field(default_factory=Approvals)
     audit: Audit = field(default_factory=Audit)
+    unvouched_hosts: tuple[str, ...] = ()
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Policy":
@@ -84,7 +85,9 @@ class Policy(Struct, frozen=True, dict=True):
 
         secrets = narrowing.secrets(self.secrets, other.secrets)
         unguarded = (_guarded(self.secrets) | _guarded(other.secrets) | _keys_of(other)) - _guarded(secrets)
-        bounds = accumulate(self.tool_bounds, (other.tools, *other.tool_bounds))
+        bound = (other.tools,) if other.tools or "tools" in other.stated else ()
+        network = narrowing.network(self.network, other.network)
+        unvouched = _named_hosts(network) - (_vouched_hosts(self) & _vouched_hosts(other))
         dropped = [s for side in (self, other) for name, s in side.secrets.items() if name not in secrets]
         return Policy(
             files=narrowing.files(self.files, other.files, dropped),
@@ -93,16 +96,17 @@ class Policy(Struct, frozen=True, dict=True):
             accept_unenforced=tuple(id for id in self.accept_unenforced if id in other.accept_unenforced),
             sources=accumulate(self.sources, other.sources),
             stated=self.stated | other.stated,
-            network=narrowing.network(self.network, other.network),
+            network=network,
             secrets=secrets,
             commands=narrowing.commands(self.commands, other.commands),
             code=narrowing.code(self.code, self.commands, other.code, other.commands),
             tools=self.tools,
-            tool_bounds=tuple(filter(None, bounds)),
+            tool_bounds=accumulate(self.tool_bounds, (*bound, *other.tool_bounds)),
             users=narrowing.users(self.users, other.users),
             flow=narrowing.flow(self.flow, other.flow),
             approvals=narrowing.approvals(self.approvals, other.approvals),
             audit=self.audit,
+            unvouched_hosts=tuple(sorted(unvouched)),
         )
 
     @cached_property
@@ -174,6 +178,14 @@ def environment(policy: Policy, host: Mapping[str, str]) -> dict[str, str]:
     for name in _guarded(policy.secrets) | _keys_of(policy) if passed else ():
         passed.pop(name, None)
     return {**passed, **policy.env.set}
+
+
+def _named_hosts(network: Network) -> set[str]:
+    return {rule.host for rule in network.allow if "*" not in rule.host}
+
+
+def _vouched_hosts(policy: Policy) -> set[str]:
+    return _named_hosts(policy.network).difference(policy.unvouched_hosts)
 
 
 def _guarded(secrets: Mapping[str, Secret]) -> set[str]:

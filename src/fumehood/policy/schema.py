@@ -79,7 +79,12 @@ KEYS = {
     "commands.destructive": Key(values.effect, "The verdict on what the built-in rules find destructive."),
     "code.languages": Key(values.languages, "The languages that cells may be written in."),
     "code.interpreters": Key(values.interpreters, "More languages, each by its command.", merge=_overlay),
-    "tools": Key(values.tools, "The host's tools, each with its tier and its rules.", merge=_overlay_tools),
+    "tools": Key(
+        values.tools,
+        "The host's tools, each with its tier and its rules.",
+        lambda tools: not tools,
+        _overlay_tools,
+    ),
     "users.rate": Key(values.rates, "How often each user may call tools."),
     "users.budget": Key(values.budgets, "How much each user's tool calls may cost."),
     "flow.destinations": Key(values.destinations, "Where a tainted session may send things unasked."),

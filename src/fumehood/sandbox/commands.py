@@ -44,7 +44,7 @@ def run(
         yield from execution.run(feed)
         return command_result(execution, execution.conclude(), time.monotonic())
 
-    return core.act(_action("run", request, what), work(), summarise)
+    return core.act(_action("run", request, what, stdin), work(), summarise)
 
 
 def spawn(
@@ -63,7 +63,7 @@ def spawn(
     request, what = _request(command, {"TERM": "xterm-256color", **(env or {})} if pty else env, cwd)
     request["stdin"], request["terminal"] = True, pty and _size(*((24, 80) if pty is True else pty))
     seconds = seconds_allowed(core, timeout)
-    ticket = yield from core.admit(_action("spawn", request, what))
+    ticket = yield from core.admit(_action("spawn", request, what, ...))
     try:
         # A relay reads all the time, and a backlog would only delay what Ctrl-C is meant to stop.
         window = wire.WINDOW if wiring else _UNREAD
@@ -254,8 +254,8 @@ def _request(
     return request, what
 
 
-def _action(name: str, request: dict[str, Any], what: dict[str, object]) -> Action:
-    return Action(name, what, command=request["command"], env=request.get("env"))
+def _action(name: str, request: dict[str, Any], what: dict[str, object], stdin: object) -> Action:
+    return Action(name, what, command=request["command"], env=request.get("env"), stdin=stdin)
 
 
 def c_text(value: PathLike, role: str) -> str:

@@ -69,6 +69,9 @@ def bash_arguments(function: Function, words: list[Any]) -> tuple[list[Any], dic
         if match := _WORD.fullmatch(word):
             name = match[1].replace("-", "_")
             named[name] = _value(function, name, match[2])
+        elif word.startswith("--"):
+            names = ", ".join(function.signature.parameters) or "none"
+            raise TypeError(f"{word!r:.80} looks like a flag; write NAME=VALUE, where the names are: {names}")
         else:
             placed.append(_value(function, "".join(function.positional[len(placed) :][:1]), word))
     return placed, named

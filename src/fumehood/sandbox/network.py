@@ -4,7 +4,7 @@ import contextvars
 import os
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -16,6 +16,7 @@ from fumehood.egress.refusals import Refusals
 from fumehood.egress.rules import Judge, Target
 from fumehood.errors import FumehoodWarning
 from fumehood.policy import Policy
+from fumehood.scan.known import scrubbed
 from fumehood.state import state_path
 
 if TYPE_CHECKING:
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 
     from fumehood.egress.service import Egress
     from fumehood.sandbox.life import Life
-    from fumehood.scan.redactor import Redactor
 
 
 class Asker:
@@ -98,7 +98,8 @@ def prepare(life: "Life", asker: Asker) -> tuple["Egress", Plan]:
     if policy.secrets:
         _warn_of_unusable_secrets(policy)
         secrets = egress.secrets
-        trail.scrub = lambda value: _scrubbed(value, secrets.redactor())
+        of_the_gate = trail.scrub or (lambda value: value)
+        trail.scrub = lambda value: of_the_gate(scrubbed(value, secrets.redactor()))
     return egress, plan
 
 
@@ -118,24 +119,3 @@ def _warn_of_unusable_secrets(policy: Policy) -> None:
                 "(a host with no port means 80 and 443)"
             )
             warnings.warn(message, FumehoodWarning, stacklevel=1)
-
-
-def _scrubbed(value: Any, redactor: "Redactor") -> Any:
-    """Plain data and results, with each secret's placeholder in place of its value."""
-    if isinstance(value, str):
-        return redactor.text(value)
-    if isinstance(value, bytes | bytearray):
-        return type(value)(redactor.feed(bytes(value)) + redactor.flush())
-    if isinstance(value, dict):
-        return {_scrubbed(key, redactor): _scrubbed(item, redactor) for key, item in value.items()}
-    if type(value) in (list, tuple, set, frozenset):
-        return type(value)(_scrubbed(item, redactor) for item in value)
-    if isinstance(value, tuple):
-        return type(value)(*(_scrubbed(item, redactor) for item in value))
-    if isinstance(value, msgspec.Struct):
-        return type(value)(**_scrubbed_fields(value, redactor))
-    return value
-
-
-def _scrubbed_fields(value: msgspec.Struct, redactor: "Redactor") -> dict[str, Any]:
-    return {name: _scrubbed(item, redactor) for name, item in msgspec.structs.asdict(value).items()}

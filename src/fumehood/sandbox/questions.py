@@ -11,6 +11,7 @@ from fumehood.gate.session import Session
 from fumehood.gate.steps import Steps
 from fumehood.policy import Policy
 from fumehood.sandbox.core import Core
+from fumehood.sandbox.sources import Data
 
 
 def ask(core: Core, action: Action, objection: Decision) -> Steps[Decision]:
@@ -19,8 +20,21 @@ def ask(core: Core, action: Action, objection: Decision) -> Steps[Decision]:
     shown = action.what | ({"env": dict(action.env)} if action.env else {})
     if action.name == "run_code":
         shown["code"] = action.command  # The record holds only its start.
+    if isinstance(action.stdin, Data):
+        shown["stdin"] = _readable(action.stdin)
+    elif action.stdin is not None:
+        objection = objection._replace(reason=f"{objection.reason}. Its input is a stream, and is not shown")
     question = Question(action.name, action.what, shown, objection, moot=lambda: core.link.failure)
     return consult(session, core.trail, question)
+
+
+def _readable(data: Data) -> str | bytes:
+    if isinstance(data, str):
+        return data
+    try:
+        return bytes(data).decode()
+    except UnicodeError:
+        return bytes(data)
 
 
 def about_connection(

@@ -153,6 +153,7 @@ class CallingExecution(Execution):
     def _call(self, request: bytes) -> Call:
         if self.core.notebooks.calls_running > _MOST_RUNNING:
             raise _Unanswerable("ToolError", "too many calls of earlier cells are still running")
+        name = ""
         try:
             name, placed, named = toolmessages.parse(request)
             if not (entry := self._session._gate._tools.get(name)):
@@ -162,6 +163,8 @@ class CallingExecution(Execution):
                 toolmessages.check_depth([placed, named])
             return Call(self._session, name, entry.function.by_name(placed, named))
         except (TypeError, ValueError, RecursionError) as error:
+            refusal = Decision.deny(f"tools.{name[:200]}.arguments" if name else "tools", str(error)[:500])
+            self.core.trail.decision("tool", {"tool": name[:200], "arguments": {}}, refusal)
             raise _Unanswerable("TypeError", str(error)[:500], "TypeError") from None
 
     def _run(self, call: Call) -> Steps[Any]:

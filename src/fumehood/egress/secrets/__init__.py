@@ -18,6 +18,7 @@ from fumehood.egress.secrets.lease import Lease
 from fumehood.egress.secrets.local import Command, File, Variable
 from fumehood.egress.secrets.source import Source
 from fumehood.errors import SandboxError
+from fumehood.scan import known
 from fumehood.scan.redactor import Redactor
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ class Secrets:
     def __init__(self, secrets: Mapping[str, Secret], writable: Iterable[str] = ()) -> None:
         self.placeholders = {name: f"fumehood_{os.urandom(16).hex()}" for name in secrets}
         self._hosts = {name: secret.hosts for name, secret in secrets.items()}
+        self._origins = {name: secret.source for name, secret in secrets.items()}
         self._redactors = {same_length: Redactor({}, same_length) for same_length in (False, True)}
         self._learning = threading.Lock()
         folders = tuple(writable)
@@ -79,6 +81,7 @@ class Secrets:
         return [name for name, rules in self._hosts.items() if any(matches(rule, target) for rule in rules)]
 
     def _learn(self, name: str, value: bytes) -> None:
+        known.report(self._origins[name], value)
         with self._learning:
             for redactor in self._redactors.values():
                 redactor.learn({value: self.placeholders[name].encode()})
