@@ -124,3 +124,19 @@ def test_a_misspelt_table_is_warned_of(make_gate):
     (gate := make_gate(tools={"send_emial": {"tier": 3}})).tool(lambda: None, name="send_email", tier=0)
     with pytest.warns(FumehoodWarning, match="does not guard send_email"):
         gate.session()
+
+
+def test_a_hidden_tool_comes_back_and_has_help(make_gate):
+    gate = make_gate()
+
+    @gate.tool(tier=0)
+    def price(item: str) -> int:
+        """In cents."""
+        return 5
+
+    with Sandbox(session=gate.session()) as box:
+        assert box.run_code("price = price('a')\ndel price\nprice('b')").value == 5
+        box.run_code("import asyncio\ndef get(item): return price(item)")
+        assert ".aio" in box.run_code("await asyncio.gather(get('a'))").error.message
+        said = box.run_code("help(price)").stdout
+    assert "price(item: " in said and "In cents." in said

@@ -128,6 +128,8 @@ class Kernel:
             self._in_cell = False
         except BaseException as raised:
             self._in_cell = False
+            if self._toolbox:
+                self._toolbox.advise(raised)
             error = self._failed(raised)
         if os.getpid() != self._pid:
             self._end_fork(0)

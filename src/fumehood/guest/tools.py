@@ -80,6 +80,10 @@ class Tool:
         coroutine.__qualname__ = self.__name__
         return coroutine
 
+    def __get__(self, instance: object, owner: object = None) -> Tool:
+        """With this, `help` takes it for a function."""
+        return self
+
     @property
     def __signature__(self) -> Any:
         import inspect
@@ -180,6 +184,8 @@ class Toolbox:
         if offer != self._offer:
             for name in [name for name in self._made if self.owns(name, names.get(name))]:
                 del names[name]
+            for name in [name for name, value in vars(builtins).items() if type(value) is Tool]:
+                delattr(builtins, name)
             tools, type_names, source = self._offer = offer
             scope: dict[str, Any] = {"__name__": "__main__"}
             exec(source, scope)
@@ -187,8 +193,17 @@ class Toolbox:
             self._made |= {"Denied": Denied, "ToolError": ToolError} | {
                 tool[0]: Tool(*tool) for tool in tools
             }
+            for spelling, *_ in tools:  # So that `del` of a variable that hides one brings it back at once.
+                vars(builtins).setdefault(spelling, self._made[spelling])
         for name, made in self._made.items():
             names.setdefault(name, made)
+
+    def advise(self, error: BaseException) -> None:
+        """Asyncio's complaint does not tell a model how to get a coroutine from a tool."""
+        if type(error) is TypeError and error.args:
+            said = error.args[0]
+            if type(said) is str and said.endswith("or an awaitable is required"):
+                error.args = (f"{said}; if a tool gave this value, call it as tool.aio(...)",)
 
     def owns(self, name: str, value: object) -> bool:
         return type(value) is Tool or self._made.get(name, self) is value
