@@ -100,7 +100,7 @@ LAYERS = {
         [
             ("sandbox/execution.py", "= seconds, limits.cpu_time", "= None, None"),
             ("sandbox/execution.py", "SLACK if self.seconds else None", "SLACK if False else None"),
-            ("sandbox/core.py", "lifetime := self.policy.limits.lifetime", "lifetime := None"),
+            ("sandbox/life.py", "lifetime := self.policy.limits.lifetime", "lifetime := None"),
             ("proof/verify/resources.py", "_GRACE = 5", "_GRACE = 1"),
         ],
     ),
@@ -151,7 +151,7 @@ LAYERS = {
         ],
     ),
     "request rules": Layer("NET-3", [("egress/rules.py", "if _admits(rule, method, read)]", "]")], "NET-1"),
-    "private addresses": Layer("NET-6", [("egress/rules.py", "self._bar(target, place, bearing) or ", "")]),
+    "private addresses": Layer("NET-6", [("egress/rules.py", "self._bar(target, place, bearing)", "None")]),
     "the dialler's check": Layer("NET-6", [("egress/proxy/dial.py", ' if verdict.effect == "allow"]', "]")]),
     "a fresh HOME": Layer(
         "STATE-1", [("backends/plan.py", "= _ENVIRONMENT |", '= _ENVIRONMENT | {"HOME": workspace} |')]
@@ -188,7 +188,9 @@ def case(name):
     marks = [pytest.mark.promise(*layer.broken.split())]
     if layer.needs in ("root", "cgroup"):
         marks.append(pytest.mark.root)
-    elif name not in FOR_EVERY_USER and not layer.needs:
+    elif layer.needs == "no cgroup":
+        marks.append(pytest.mark.skipif(os.geteuid() == 0, reason="root has a cgroup; a user's run has none"))
+    elif name not in FOR_EVERY_USER:
         marks.append(pytest.mark.once)
     return pytest.param(layer, id=name, marks=marks)
 
@@ -208,8 +210,8 @@ def mutated(folder, edits):
 def test_verify_notices_a_missing_layer(verify, tmp_path, layer):
     if layer.needs == "cgroup":
         need(level("RES-4", "native", memory="1GB") == "enforced", "a cgroup")
-    if layer.needs == "no cgroup" and (level("RES-4", memory="1GB") != "watched" or os.cpu_count() < 2):
-        pytest.skip("this layer is used only without a cgroup")
+    if layer.needs == "no cgroup":
+        need(level("RES-4", memory="1GB") == "watched" and os.cpu_count() > 1, "two CPUs and no cgroup")
     source = mutated(tmp_path / "source", layer.edits)
     run = verify(*layer.broken.split(), *layer.whole.split(), "--backend", layer.backend, PYTHONPATH=source)
     assert run.having("broken") == set(layer.broken.split()), run.trouble

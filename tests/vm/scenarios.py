@@ -42,7 +42,7 @@ SCENARIOS = {
 
 def start(scenario, *arguments):
     state = f"FUMEHOOD_HOME=/tmp/state-{scenario}"
-    command = [*SCENARIOS[scenario](), "env", state, sys.executable, "-u", *arguments]
+    command = [*SCENARIOS[scenario](), "env", state, sys.executable, "-u", "-X", "faulthandler", *arguments]
     return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
 
 
