@@ -101,10 +101,10 @@ def test_a_flagged_injection_taints_and_vouches_for_nothing(make_gate):
 
 
 def test_links_terms_and_schemas(make_gate):
-    schema = {"scan": "schema", "action": "block", "tools": ["echo"], "schema": {"type": ["string", "array"]}}
+    schema = {"scan": "schema", "action": "block", "tools": ["echo"], "schema": {"type": "array"}}
     output = [{"scan": "links", "allow": ["a.test"]}, {"scan": "content", "terms": {"project": ["Bluebird"]}}]
     session = echoing(make_gate(filters={"output": [*output, schema]}))
-    said = session.call("echo", {"data": "bluebird: https://a.test/x or https://b.test/x"})
+    (said,) = session.call("echo", {"data": ["bluebird: https://a.test/x or https://b.test/x"]})
     assert re.fullmatch(r"\[REDACTED:project\]: https://a.test/x or \[REDACTED:\w+\]", said)
     with pytest.raises(Denied, match="schema"):
         session.call("echo", {"data": {"not": "a list"}})

@@ -34,13 +34,15 @@ def test_a_host_socket_cannot_be_reached(sandbox, service, start, files):
 
 
 KINDS = """
-import os, stat
-for fd in range(4096):
-    if os.path.exists(fd):
-        found = os.stat(fd)
-        null = os.path.samestat(found, os.stat("/dev/null"))
-        kind = {stat.S_IFIFO: "pipe", stat.S_IFREG: "regular"}.get(stat.S_IFMT(found.st_mode))
-        print("null" if null else kind)
+import os, socket, stat
+for fd in list(filter(os.path.exists, range(4096))):
+    found = os.stat(fd)
+    null = os.path.samestat(found, os.stat("/dev/null"))
+    kind = {stat.S_IFIFO: "pipe", stat.S_IFREG: "regular"}.get(stat.S_IFMT(found.st_mode))
+    if stat.S_ISSOCK(found.st_mode):  # A cell's way to its tools, which the supervisor made.
+        maker = socket.socket(fileno=os.dup(fd)).getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED)
+        kind = "pipe" if maker == os.getppid() else "socket"
+    print("null" if null else kind)
 """
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from fumehood import Sandbox, Unsupported
 from fumehood.backends.landlock.backend import Landlock
-from fumehood.promises import PROMISES
+from fumehood.promises import ON_THE_HOST, PROMISES
 
 promise = pytest.mark.promise
 RUN = sys.executable, "-Pm", "fumehood", "run"
@@ -44,6 +44,8 @@ def test_a_missing_core_promise_refuses_the_start_whatever_is_waived(sandbox, ba
     waivers, keeps = [each.id for each in PROMISES.values() if not each.core], backend.keeps
     assert sandbox(accept_unenforced=waivers).run("true").ok
     for lost in (each.id for each in PROMISES.values() if each.core and not each.only_with):
+        if lost in ON_THE_HOST:
+            continue
         monkeypatch.setattr(
             backend, "keeps", lambda plan, lost=lost: {k: v for k, v in keeps(plan).items() if k != lost}
         )

@@ -21,6 +21,8 @@ class Action(NamedTuple):
     env: Mapping[str, str] | None = None
     language: str | None = None
     code: str | None = None
+    stdin: object = None
+    """A command's input, for whoever is asked. All but text and bytes stands for a stream."""
 
 
 _ANY = Commands()

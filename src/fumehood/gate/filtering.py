@@ -64,10 +64,10 @@ def prompt(session: "Session", text: str) -> Steps[str]:
 def result(
     session: "Session", trail: "Trail", tool: str, value: object, moot: Callable[[], object] = bool
 ) -> Steps[tuple[Any, bool]]:
-    """As it came, unless something is redacted: then as plain data. And whether it may still vouch."""
+    """As it came, unless something is redacted: then as plain data. And whether it seems an injection."""
     is_error = isinstance(value, BaseException)
     found = yield from screened(session, "output", str(value) if is_error else plain_or_text(value), tool)
     yield from passed(session, trail, "output", tool, found, moot)
     if is_error and found.is_changed:  # An exception cannot be edited.
         raise Denied(Decision.deny("filters.output", f"{tool} raised {type(value).__name__}: {found.data}"))
-    return found.data if found.is_changed else value, not found.is_suspect
+    return found.data if found.is_changed else value, found.is_suspect

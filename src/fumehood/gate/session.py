@@ -14,7 +14,7 @@ from fumehood.gate.flow import PRIVATE, UNTRUSTED, Flow
 from fumehood.gate.grants import Grant
 from fumehood.gate.orders import Caller
 from fumehood.gate.plain import plain_or_text
-from fumehood.gate.steps import adrive, drive
+from fumehood.gate.steps import Steps, adrive, drive
 from fumehood.policy import Policy
 
 if TYPE_CHECKING:
@@ -56,6 +56,10 @@ class Session:
         lineage = (*(parent._caller.sessions if parent else ()), self.id)
         self._caller: Caller = Caller(user or account(), lineage, _held(grants, parent))
         self._trail = Trail(policy, user, session=self.id, task=task)
+        if secrets := gate.policy.secrets:  # The gate's, since its tools hold them whatever is narrowed away.
+            from fumehood.scan.known import scrubber
+
+            self._trail.scrub = scrubber(secrets)
         self._approved_once: set[str] = set()
         self._known: dict[str, tuple[object, verdicts.Declared]] = {}
         self.flags: deque[Decision] = deque(maxlen=_MOST_FLAGS)
@@ -86,8 +90,17 @@ class Session:
     async def aauthorize(self, name: str, arguments: Arguments = None) -> Decision:
         return (await adrive(Call(self, name, arguments).authorize(self._trail)))[0]
 
-    def observe(self, name: str, result: object, arguments: Arguments = None) -> None:
-        """Take in the result of a tool that you ran. That of an undeclared tool is untrusted."""
+    def observe(self, name: str, result: object, arguments: Arguments = None) -> Any:
+        """Take in the result of a tool that you ran, and return it as `filters.output` leaves it.
+
+        That of an undeclared tool is untrusted.
+        """
+        return drive(self._observe(name, result, arguments))
+
+    async def aobserve(self, name: str, result: object, arguments: Arguments = None) -> Any:
+        return await adrive(self._observe(name, result, arguments))
+
+    def _observe(self, name: str, result: object, arguments: Arguments) -> Steps[Any]:
         tool = self._declared(name)
         if isinstance(tool, Decision):  # Though it may not be called here, it may be known to be private.
             entry = self._gate._tools.get(name)
@@ -97,9 +110,20 @@ class Session:
             )
         else:
             labels = tool.labels
+        added = sorted((labels & {UNTRUSTED, PRIVATE}) - self.labels)
         self._flow.mark(name, labels, result)
-        if "vouches" in labels:
+        if added:
+            self._trail.decision(
+                "tool.observe", {"tool": name[:200], "labels": added}, Decision.allow("flow")
+            )
+        is_suspect = False
+        if self.policy.filters.output:
+            from fumehood.gate import filtering
+
+            result, is_suspect = yield from filtering.result(self, self._trail, name, result)
+        if "vouches" in labels and not is_suspect:
             self._flow.vouch(result, plain_or_text(arguments))
+        return result
 
     def trust(self, prompt: str) -> str:
         """Add more of the user's own words, never a model's. Returns them as `filters.input` leaves them."""
@@ -153,13 +177,11 @@ class Session:
         return narrowed
 
     def _offered(self) -> Iterator[verdicts.Declared]:
-        lifted = {lift.rule for lift in self._gate._board.current().lifts(self._caller)}
         for name in dict.fromkeys((*self._gate._tools, *self.policy.tools)):
             if isinstance(tool := self._declared(name), Decision):
                 continue
             objection = verdicts.about_tier(self.policy, tool, False)
-            is_lifted = tool.tier < verdicts.TOP_TIER and f"tools.{name}.tier" in lifted
-            if not objection or objection.effect != "deny" or is_lifted:
+            if not objection or objection.effect != "deny":
                 yield tool
 
     def _functions(self) -> "dict[str, Function]":
@@ -169,7 +191,7 @@ class Session:
     def _screen(self, stage: str) -> "Screen":
         from fumehood.scan.screen import Screen
 
-        return Screen(stage, getattr(self.policy.filters, stage))
+        return Screen(stage, getattr(self.policy.filters, stage), self._gate.policy.secrets)
 
     def _stopping(self) -> Decision | None:
         return self._gate._board.current().stopping(self._caller)

@@ -82,7 +82,12 @@ KEYS = {
     "code.ask_at": Key(values.score, "The risk score, from 1 to 100, from which a cell needs approval."),
     "code.deny_at": Key(values.score, "The risk score from which a cell is refused."),
     "code.modules": Key(values.modules, "The only modules that a cell may import."),
-    "tools": Key(values.tools, "The host's tools, each with its tier and its rules.", merge=_overlay_tools),
+    "tools": Key(
+        values.tools,
+        "The host's tools, each with its tier and its rules.",
+        lambda tools: not tools,
+        _overlay_tools,
+    ),
     "users.rate": Key(values.rates, "How often each user may call tools."),
     "users.budget": Key(values.budgets, "How much each user's tool calls may cost."),
     "flow.destinations": Key(values.destinations, "Where a tainted session may send things unasked."),

@@ -1,9 +1,9 @@
-"""One stage of a policy's filters, applied to plain data. It finds and redacts; its caller asks or refuses."""
+"""One stage of a policy's filters, applied to plain data. Its caller does the asking and refusing."""
 
 import json
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,14 +11,15 @@ from typing import Any, NamedTuple
 from fumehood import scan
 from fumehood.decision import Decision
 from fumehood.errors import FumehoodError, PolicyError, Unsupported
+from fumehood.policy import Secret
 from fumehood.policy.actions import Filter
+from fumehood.scan import known
 from fumehood.scan.document import Document
 from fumehood.scan.finding import SEVERITIES, Finding
 
-Known = Callable[[], Iterable[bytes]]
-"""The values of the policy's own secrets."""
 _UNREVIEWED = "unreviewed"
 _MOST_NAMED = 5
+_NONE: Mapping[str, Secret] = {}
 
 
 class Screened(NamedTuple):
@@ -31,9 +32,11 @@ class Screened(NamedTuple):
 
 
 class Screen:
-    def __init__(self, stage: str, filters: tuple[Filter, ...], known: Known = tuple) -> None:
+    def __init__(
+        self, stage: str, filters: tuple[Filter, ...], secrets: Mapping[str, Secret] = _NONE
+    ) -> None:
         """Loads what the filters need, and raises `PolicyError` for whatever is missing or wrong."""
-        self._stage, self._known = stage, known
+        self._stage, self._secrets = stage, secrets
         self._filters = [(each, _prepared(stage, each)) for each in filters]
 
     def apply(self, data: object, tool: str | None = None, spared: Iterable[str] = ()) -> Screened:
@@ -88,7 +91,8 @@ class Screen:
         return Screened(data, verdicts, earlier.is_changed or bool(redactions), is_suspect)
 
     def _find(self, each: Filter, scanner: Callable[..., list[Finding]], subject: object) -> list[Finding]:
-        found = scanner(subject, values=self._known()) if each.scan == "secrets" else scanner(subject)
+        ours = {"values": known.values(self._secrets).values()} if each.scan == "secrets" else {}
+        found = scanner(subject, **ours)
         wanted = SEVERITIES[SEVERITIES.index(each.severity) :]
         return [finding for finding in found if finding.severity in wanted or finding.kind == _UNREVIEWED]
 
