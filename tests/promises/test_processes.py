@@ -10,6 +10,7 @@ from parts import eventually, linger, processes_with
 
 from fumehood import Native, Sandbox, SandboxError
 from fumehood.backends.local.cgroups import cgroups_of
+from fumehood.gate.orders import BELL
 
 promise = pytest.mark.promise
 
@@ -193,6 +194,8 @@ def test_sandboxes_leave_no_descriptor_or_process_behind(owner):
     life = "(b := Sandbox(backend=n), b.run('sleep 60 &'), b.run_code('1'), b.close())"
     owner.ask(f"(n := Native(spares=0)), {life}")
     eventually(lambda: list(relatives(owner.pid).values()).count("python") == 2)
+    descriptors = Path(f"/proc/{owner.pid}/fd")  # The owner's lasting sandboxes are soon watched for a stop.
+    eventually(lambda: any(os.path.realpath(fd).endswith(BELL) for fd in descriptors.iterdir()))
     before = owner.ask(count), len(relatives(owner.pid))
     for _ in range(20):
         owner.ask(life)
