@@ -13,9 +13,7 @@ demo: .venv/.demo
 test: .venv/.dev
 	@scripts/install-packages git:git || echo 'The tests that need git will be skipped.'
 	@$(COMPILE)
-	$(BIN)/python -m pytest
-	@# Root's sandboxes and an ordinary user's are made differently, so root tests both.
-	[ "$$(id -u)" != 0 ] || $(BIN)/python tests/as_user.py -m pytest -p no:cacheprovider -m 'not root and not once'
+	scripts/run-tests
 
 lint: .venv/.dev
 	$(BIN)/ruff check

@@ -106,7 +106,8 @@ def _make_disk(system, scratch):
 
 def _system(architecture):
     """A cached folder with the kernel, its initrd and the root's files."""
-    wheels = [f"{name}=={importlib.metadata.version(name)}" for name in ("msgspec", "PyYAML")]
+    names = ("msgspec", "PyYAML", "google-re2", "ahocorasick-rs")
+    wheels = [f"{name}=={importlib.metadata.version(name)}" for name in names]
     recipe = hashlib.sha256(Path(__file__).read_bytes() + str(wheels).encode()).hexdigest()[:12]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fumehood-tests")
     for program in ("apt-get", "cpio", "mke2fs"):
