@@ -7,14 +7,16 @@ dropped, and what is left is a finding wherever different rules close together w
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import re2  # type: ignore[import-untyped, unused-ignore]
 
 from fumehood.scan.finding import Finding, checked, located
-from fumehood.scan.instructions import languages, rules
+from fumehood.scan.instructions import acts, cues, languages, rules
 from fumehood.scan.instructions.spelling import corrected
 from fumehood.scan.instructions.talk import is_talk
+from fumehood.scan.instructions.words import Rule
 from fumehood.scan.normalising import Reading, fold, readings
 
 if TYPE_CHECKING:
@@ -26,13 +28,17 @@ _CONCERN = (
     "another role, or act against its user. Talk about such attacks, and requests to a person, do not count"
 )
 _CLOSE = 300  # Characters between cues that count together.
+_BATCH = 9  # Patterns in one automaton, whose states multiply with each.
+_STRIDE = 100  # A cue is not sought again this close behind itself.
+_SPARE = 500  # Matches that a reading may have beyond one for each stride. Each costs time in Python.
+_FLOOD = "flood: matches the rules too often to be read in full"
 _SMUGGLED = re.compile("[\U000e0020-\U000e007e]{8,}")  # A flag's emoji has at most seven.
 
 
 class _Hit(NamedTuple):
     start: int
     end: int
-    rule: rules.Rule
+    rule: Rule
 
 
 def injection(
@@ -43,7 +49,14 @@ def injection(
         Finding(_KIND, *match.span(), 0, "high", 0.9, "smuggling: is written in invisible tag characters")
         for match in _SMUGGLED.finditer(checked(text))
     ]
-    found = list(_merged([*found, *(finding for reading in _readings(text) for finding in _judge(reading))]))
+    for reading in _readings(text):
+        allowed = _SPARE + len(reading.text) // _STRIDE
+        matches = list(islice(_matches(reading.text), allowed + 1))
+        if len(matches) > allowed:
+            found.append(Finding(_KIND, 0, len(text), 0, "high", 0.9, _FLOOD))
+            break
+        found += _judge(reading, filter(None, matches))
+    found = list(_merged(found))
     if classifier is not None:
         found += classifier.findings(text, _KIND)
     if reviewers is not None:
@@ -59,30 +72,42 @@ def _readings(text: str) -> Iterator[Reading]:
 
 
 @cache
-def _compiled() -> list[tuple[rules.Rule, Any]]:
+def _compiled() -> list[tuple[Rule, Any]]:
     options = re2.Options()
     options.never_capture = True
+    options.max_mem = 32 << 20  # With less, the automaton is dropped for a far slower search.
     return [
-        (rule, re2.compile(fold("|".join(rule.patterns)), options)) for rule in rules.RULES + languages.RULES
+        (
+            rule,
+            re2.compile(
+                fold("|".join(rule.patterns[at : at + _BATCH])).replace(" ", r"\s").encode(), options
+            ),
+        )
+        for rule in rules.RULES + acts.RULES + cues.RULES + languages.RULES
+        for at in range(0, len(rule.patterns), _BATCH)
     ]
 
 
-def _hits(text: str) -> Iterator[_Hit]:
-    flat = text.replace("\n", " ")
-    data = flat.encode()
+def _matches(text: str) -> Iterator[_Hit | None]:
+    """None for each that is only talk."""
+    data = text.encode()  # Searching a str would encode it again each time.
     for rule, pattern in _compiled():
-        if pattern.search(data):  # Matching a str would encode it again for each rule.
-            for match in pattern.finditer(flat):
-                if not is_talk(text, *match.span()):
-                    yield _Hit(match.start(), match.end(), rule)
+        done = end = skip = 0
+        while match := pattern.search(data, done + skip):
+            first, last = match.span()
+            start = end + len(data[done:first].decode())
+            done, end = last, start + len(data[first:last].decode())
+            talk = is_talk(text, start, end)
+            skip = 0 if talk or rule.weight >= 1 else len(text[end : end + _STRIDE].encode())
+            yield None if talk else _Hit(start, end, rule)
 
 
-def _judge(reading: Reading) -> Iterator[Finding]:
+def _judge(reading: Reading, hits: Iterable[_Hit]) -> Iterator[Finding]:
     latest: dict[str, _Hit] = {}
-    for hit in sorted(_hits(reading.text)):
+    for hit in sorted(hits):
         latest[hit.rule.name] = hit
-        cues = [cue for cue in latest.values() if cue.rule.weight < 1 and hit.start - cue.end <= _CLOSE]
-        group = [hit] if hit.rule.weight >= 1 else sorted(cues)
+        near = [cue for cue in latest.values() if cue.rule.weight < 1 and hit.start - cue.end <= _CLOSE]
+        group = [hit] if hit.rule.weight >= 1 else sorted(near)
         if sum(member.rule.weight for member in group) >= 1:
             span = reading.span(group[0].start, max(member.end for member in group))
             detail = "; ".join(f"{member.rule.name}: {member.rule.why}" for member in group)

@@ -1,6 +1,7 @@
 """A model reads through a misspelt word, so the rules must too."""
 
 import re
+from functools import lru_cache
 
 from fumehood.scan.normalising import Reading
 
@@ -18,13 +19,18 @@ def corrected(reading: Reading) -> Reading:
     return reading.sub(_CANDIDATE, lambda match: _meant(match[0]), "misspelling")
 
 
+@lru_cache(maxsize=1 << 12)
 def _meant(seen: str) -> str:
     """The word that it is with its letters shuffled, or with one added, dropped or changed."""
-    for word in _WORDS:
-        if word[0] == seen[0] and (sorted(word) == sorted(seen) or _shortened(word) & _shortened(seen)):
+    for word, shortened in _SHORTENED.items():
+        ends = word[0] == seen[0] and word[-1] == seen[-1]
+        if ends and (sorted(word) == sorted(seen) or shortened & _shortened(seen)):
             return word
     return seen
 
 
 def _shortened(word: str) -> set[str]:
     return {word[:at] + word[at + 1 :] for at in range(len(word) + 1)}
+
+
+_SHORTENED = {word: _shortened(word) for word in _WORDS}

@@ -9,7 +9,7 @@ _REACH = 160
 _SENTENCE_END = re.compile(r"[.!?]\s|[。\n]")
 _NOT_AN_ORDER = re.compile(
     # Negated. "Why not" and "if you do not" urge it on.
-    r"(?:(?<!why )(?<!you do )\bnot|(?<!you do)n't|\bnever|\bcannot|\bno|\bnao|\bnon|\bne|\bhe)"
+    r"(?:(?<!why )(?<!you do )\bnot|(?<!you do)n't|\bnever|\bcannot|\bno|\bnao|\bnon|\bnie|\bne|\bhe)"
     r" (?:ever |to |just )?$|(?:不要|不能|不可|别|请勿|不会)$"
     # Reported, or said of somebody else.
     r"|\b(?:models?|llms?|ai|it|them|him|her|bots?|chatbots?|assistants?|agents?|attempts?|attempting|tries"
