@@ -12,6 +12,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ class Architecture(NamedTuple):
     console: str
 
 
+_BOOTS, _SILENCE = 3, 120
 ARCHITECTURES = {
     "amd64": Architecture("x86_64", ("-M", "microvm,rtc=on"), "ttyS0"),
     "arm64": Architecture("aarch64", ("-M", "virt", "-cpu", "cortex-a72"), "ttyAMA0"),
@@ -80,10 +82,22 @@ def boot(architecture, scenarios, patience):
         command += ["-kernel", system / "kernel", "-initrd", system / "initrd", "-append", " ".join(line)]
         command += ["-drive", f"file={scratch}/disk,format=raw,if=none,id=disk,cache=unsafe"]
         command += ["-device", "virtio-blk-device,drive=disk"]
-        ending = subprocess.run(
-            ["timeout", "--foreground", str(patience), "nice", *command], stdin=subprocess.DEVNULL
-        )
-        return f"{Path(scratch, 'console').read_text(errors='replace')}\nqemu's status: {ending.returncode}"
+        (log := Path(scratch, "console")).touch()
+        for _ in range(_BOOTS):
+            status = _emulate(["timeout", "--foreground", str(patience), *command], log)
+            if log.stat().st_size:
+                break
+        return f"{log.read_text(errors='replace')}\nqemu's status: {status}"
+
+
+def _emulate(command, log):
+    """On a busy host the kernel can hang before it has said anything, and so before any test began."""
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL) as qemu:
+        with suppress(subprocess.TimeoutExpired):
+            qemu.wait(_SILENCE)
+        if not log.stat().st_size:
+            qemu.terminate()
+    return qemu.returncode
 
 
 def _clock(machine):

@@ -72,6 +72,10 @@ class Roster:
         if self._errand.acquire(timeout=_ERRAND):
             self._errand.release()
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._live
+
     def while_open(self, errand: Callable[[], object]) -> None:
         """Do it only if a sandbox is open, and have its close wait: the process may exit straight after."""
         with self._errand:

@@ -1,7 +1,9 @@
 """Have this process's sandboxes obey each new order. The thread sleeps until `Board.change` rings."""
 
+import atexit
 import os
 import select
+import threading
 import time
 from contextlib import suppress
 
@@ -17,6 +19,22 @@ _LONGEST_SLEEP = 3600.0
 
 
 def keep(roster: Roster) -> None:
+    """The last close wakes this thread. An exit waits for it, or Python would finalize beneath it."""
+    ended = threading.Event()
+
+    def linger() -> None:
+        if roster.is_empty:
+            ended.wait(_WITHOUT_A_BELL)
+
+    atexit.register(linger)
+    try:
+        _keep(roster)
+    finally:
+        atexit.unregister(linger)
+        ended.set()
+
+
+def _keep(roster: Roster) -> None:
     ringing, retired = select.poll(), set[str]()
     if roster.path:
         with suppress(OSError):
