@@ -153,7 +153,7 @@ def test_blocked_output_reaches_no_listener_either():
                 await box.run(["echo", TOKEN], on_stdout=heard.append)
             return heard, (await box.run("echo hi")).stdout
 
-    assert asyncio.run(main()) == ([MARKER + "\n"], "hi\n")
+    assert asyncio.run(main()) == ([], "hi\n")
 
 
 def test_a_filter_of_whole_results_refuses_to_stream(sandbox):

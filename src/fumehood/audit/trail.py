@@ -12,6 +12,9 @@ from fumehood.decision import Decision
 from fumehood.errors import AuditError, FumehoodWarning
 from fumehood.policy import Policy
 
+_OUR_OWN = ("sandbox.create", "sandbox.close")
+_LONGEST_ERROR = 500
+
 
 class Trail:
     def __init__(self, policy: Policy, user: str | None = None, **subject: str | None) -> None:
@@ -21,6 +24,8 @@ class Trail:
         self._log, self._pid = open_log(), os.getpid()
         self.scrub: Callable[[Any], Any] | None = None
         self._redact = redactor(policy.filters.audit)
+        if task := subject.get("task"):
+            self._subject["task"] = self._redact(task)
         if (audit := policy.audit).syslog or audit.webhook or audit.otlp:
             from fumehood.audit.sinks import waking
 
@@ -28,6 +33,10 @@ class Trail:
             self._subject["sinks"] = [sink.id for sink in sinks]
             for sink in sinks:
                 waking.watch(sink)
+
+    def hidden(self, data: Any) -> Any:
+        """As it may be recorded. Cut it only afterwards, since half a secret would not be recognised."""
+        return self._redact(self.scrub(data) if self.scrub else data)
 
     def decision(self, action: str, what: Mapping[str, object], decision: Decision) -> int:
         """Returns the number that its outcome refers to, or raises `AuditError`."""
@@ -37,9 +46,7 @@ class Trail:
             "pid": self._pid,
             **self._subject,
             "action": action,
-            "what": what
-            if action.startswith("sandbox.")
-            else self._redact(what),  # Ours hold no agent's text.
+            "what": what if action in _OUR_OWN else self._redact(what),
             "effect": decision.effect,
             "rule": decision.rule,
             "policy": self._digest,
@@ -53,15 +60,14 @@ class Trail:
         record = {"event": "outcome", **self._subject, "action": action, "of": ticket, **outcome}
         try:
             if "error" in record:
-                record["error"] = self._redact(record["error"])
+                record["error"] = self.hidden(record["error"])[:_LONGEST_ERROR]
             self._log.append(self.scrub(record) if self.scrub else record)
         except AuditError as error:
             warnings.warn(f"the outcome of {action} was not recorded: {error}", FumehoodWarning, stacklevel=1)
 
 
-def failed(error: BaseException, scrub: Callable[[str], str] | None = None) -> dict[str, object]:
-    """Scrubbed before it is cut, since half a secret would not be recognised."""
-    return {"ok": False, "error": (scrub or str)(f"{type(error).__name__}: {error}")[:500]}
+def failed(error: BaseException) -> dict[str, object]:
+    return {"ok": False, "error": f"{type(error).__name__}: {error}"}
 
 
 def account() -> str:

@@ -90,7 +90,7 @@ def consult(session: "Session", trail: "Trail", question: Question) -> Steps[Dec
     approvals = session.policy.approvals
     request = Request(
         question.action,
-        plain(question.arguments),
+        trail.scrub(plain(question.arguments)) if trail.scrub else plain(question.arguments),
         rule,
         reason,
         session._caller.user,

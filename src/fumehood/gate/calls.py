@@ -81,14 +81,15 @@ class Call:
                 redaction.rule, "the arguments need redacting, and the gate does not run the tool"
             )
         self._given = found.data
-        return self._prepare()
+        refusal = self._prepare()
+        return refusal and refusal._replace(reason=f"after filters.arguments redacted it, {refusal.reason}")
 
     def authorize(self, trail: "Trail", moot: Callable[[], object] = bool) -> Steps[tuple[Decision, int]]:
         """Returns only if the call is allowed, paid for and on record."""
         decision = self._prepare() or (yield from self._vetted()) or self._commit(moot)
         while decision.effect == "ask":
             decision = (yield from self._ask(trail, decision, moot)) or self._commit(moot)
-        ticket = trail.decision("tool", self._what(), decision)
+        ticket = trail.decision("tool", self._what(trail), decision)
         if decision.effect != "allow":
             raise Denied(decision)
         for flag in self._findings:
@@ -115,7 +116,7 @@ class Call:
             result = yield from entry.perform(self._values, session, moot)
         except BaseException as error:
             result = str(error)  # It reaches the model too.
-            trail.outcome("tool", ticket, failed(error, trail.scrub))
+            trail.outcome("tool", ticket, failed(error))
             if not ((session._gate._after or session.policy.filters.output) and isinstance(error, Exception)):
                 raise
             result = raised = error
@@ -203,7 +204,9 @@ class Call:
 
     def _ask(self, trail: "Trail", objection: Decision, moot: Callable[[], object]) -> Steps[Decision | None]:
         """The refusal, if it is one. Much can change while a person thinks, so the check runs again."""
-        question = Question(self._name, self._what(), self._shown(), objection, self._tool.tier, moot, "tool")
+        question = Question(
+            self._name, self._what(trail), self._shown(), objection, self._tool.tier, moot, "tool"
+        )
         self.is_asking = True
         answer = yield from consult(self._session, trail, question)
         self.is_asking = False
@@ -251,22 +254,25 @@ class Call:
             shown[name] = value
         return shown
 
-    def _what(self) -> dict[str, object]:
+    def _what(self, trail: "Trail") -> dict[str, object]:
         data = self._shown() if self._as_given else self._data or self._given
         pairs = data.items() if isinstance(data, _MAPPINGS) else ()
-        return {"tool": self._name[:200], "arguments": {str(k)[:200]: _brief(v) for k, v in list(pairs)[:50]}}
+        return {
+            "tool": self._name[:200],
+            "arguments": {str(k)[:200]: _brief(v, trail) for k, v in list(pairs)[:50]},
+        }
 
 
-def _brief(value: object) -> object:
+def _brief(value: object, trail: "Trail") -> object:
     if value is None or type(value) is bool or (type(value) in (int, float) and abs(value) < 1e18):  # type: ignore[arg-type]
         return value
     try:
-        text = value if type(value) is str else repr(value)
+        text = value if type(value) is str else repr(trail.hidden(value))
     except (ValueError, RecursionError):
         return "too large to record"
     if len(text) <= _RECORDED:
         return text
     return {
-        "start": text[:_RECORDED],
+        "start": trail.hidden(text)[:_RECORDED],
         "sha256": hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest(),
     }

@@ -1,6 +1,6 @@
 """Act on what a stage of filters finds: record it, ask about it, or refuse. Loaded only for such a policy."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -8,8 +8,9 @@ from fumehood.decision import Decision
 from fumehood.errors import Denied
 from fumehood.gate.asking import Question, consult
 from fumehood.gate.flow import UNTRUSTED
-from fumehood.gate.plain import plain_or_text
+from fumehood.gate.plain import plain, plain_or_text
 from fumehood.gate.steps import Steps, calling
+from fumehood.scan.document import Parts
 from fumehood.scan.screen import Screened
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def screened(
-    session: "Session", stage: str, data: object, tool: str | None = None, spared: Iterable[str] = ()
+    session: "Session", stage: str, data: object, tool: str | None = None, spared: Collection[str] = ()
 ) -> Steps[Screened]:
     """Off the caller's loop, since a model may take seconds."""
     found: Screened = yield calling(partial(session._screen(stage).apply, data, tool, spared), False)
@@ -65,9 +66,27 @@ def result(
     session: "Session", trail: "Trail", tool: str, value: object, moot: Callable[[], object] = bool
 ) -> Steps[tuple[Any, bool]]:
     """As it came, unless something is redacted: then as plain data. And whether it seems an injection."""
-    is_error = isinstance(value, BaseException)
-    found = yield from screened(session, "output", str(value) if is_error else plain_or_text(value), tool)
+    if not any(each.is_for(tool) for each in session.policy.filters.output):
+        return value, False
+    try:
+        data = _told_by(value) if isinstance(value, BaseException) else plain(value, text_keys=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        reason = f"the result of {tool} cannot be scanned: {error}; have it return plain data"
+        found = Screened(None, [Decision.deny("filters.output", reason)])
+    else:
+        found = yield from screened(session, "output", data, tool)
     yield from passed(session, trail, "output", tool, found, moot)
-    if is_error and found.is_changed:  # An exception cannot be edited.
-        raise Denied(Decision.deny("filters.output", f"{tool} raised {type(value).__name__}: {found.data}"))
+    if isinstance(value, BaseException) and found.is_changed:  # An exception cannot be edited.
+        raise Denied(
+            Decision.deny("filters.output", f"{tool} raised {type(value).__name__}: {found.data[0]}")
+        )
     return found.data if found.is_changed else value, found.is_suspect
+
+
+def _told_by(error: BaseException) -> Parts:
+    """All that a traceback or its attributes would show."""
+    chain = [error]
+    for link in chain:
+        behind = (link.__cause__, link.__context__, *getattr(link, "exceptions", ()))
+        chain += [other for other in behind if isinstance(other, BaseException) and other not in chain]
+    return Parts(text for link in chain for text in (str(link), repr(vars(link))))

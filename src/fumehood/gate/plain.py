@@ -42,6 +42,6 @@ def _simpler(value: Any) -> object:
         return value.model_dump(mode="json", by_alias=True)
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) or type(value).__name__ == "Row":  # sqlite3's is a mapping in all but name.
         return dict(value)
     raise TypeError(f"a {type(value).__name__} is not plain data")

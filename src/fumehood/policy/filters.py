@@ -145,5 +145,9 @@ OPTIONS: dict[str, dict[str, Callable[[object], Any]]] = {
     "links": {"allow": _texts},
     "content": {"terms": _by_kind, "patterns": _by_kind, "categories": _categories, **_MODELS},
     "schema": {"schema": _schema, "schema_file": values.path},
-    "code": {"language": values.one_of("python", "javascript", "shell"), "modules": _texts},
+    "code": {
+        "language": values.one_of("python", "javascript", "shell"),
+        "modules": _texts,
+        "argument": values.text,
+    },
 }

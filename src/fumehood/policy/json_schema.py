@@ -94,7 +94,7 @@ _ENDPOINT = _table({"url": _URL, "secret": _text(f"^env:{values.NAME}$")})
 _LISTS = {"anyOf": [_TEXTS, {"type": "object", "additionalProperties": _TEXTS}]}
 _REVIEWER = _table({"url": _URL, "model": _ANY_TEXT, "key": _ENDPOINT["properties"]["secret"], "timeout": {}})
 _CLASSIFIER = _table({"name": _ANY_TEXT, "labels": _TEXTS, "threshold": {"type": "number"}})
-_OPTIONS = dict.fromkeys(("rules", "schema_file", "language"), _ANY_TEXT) | {
+_OPTIONS = dict.fromkeys(("rules", "schema_file", "language", "argument"), _ANY_TEXT) | {
     **dict.fromkeys(("kinds", "allow", "modules"), _TEXTS),
     **dict.fromkeys(("terms", "patterns"), _LISTS),
     "names": {"type": ["boolean", "string"]},

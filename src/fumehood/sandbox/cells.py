@@ -71,10 +71,11 @@ def run_code(
             raise TypeError(f"on_stdout and on_stderr take a function, not a {type(listener).__name__}")
     seconds = seconds_allowed(core, timeout)
     packed = None if inputs is None else _pack(inputs)
-    what: dict[str, object] = {"code": code[:_RECORDED_CODE]}
+    what: dict[str, object] = {"code": code}
     if len(code) > _RECORDED_CODE:
         import hashlib
 
+        what["code"] = core.trail.hidden(code)[:_RECORDED_CODE]
         what["sha256"] = hashlib.sha256(code.encode(errors="surrogatepass")).hexdigest()
     if inputs:
         what["inputs"] = list(inputs)

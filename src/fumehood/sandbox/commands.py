@@ -5,11 +5,12 @@ import signal
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from fumehood import wire
 from fumehood.audit.trail import failed
-from fumehood.errors import SandboxError, Unsupported
+from fumehood.errors import Denied, SandboxError, Unsupported
 from fumehood.gate.actions import Action
 from fumehood.policy import parse_duration
 from fumehood.sandbox.core import Core, PathLike
@@ -89,7 +90,7 @@ class Spawned:
         self._ticket, self._has_listeners, self._has_terminal = ticket, has_listeners, has_terminal
         self._ended: tuple[Ending, float] | None = None
         self._error: BaseException | None = None
-        self._result: Result | None = None
+        self._result: Result | Denied | None = None
         self._streamed = {wire.STDOUT: 0, wire.STDERR: 0}
         self._stdin_is_closed = False
         self._attended = threading.Event()
@@ -102,6 +103,9 @@ class Spawned:
             while not self._channel.over():
                 yield from self._execution.wait(self._channel.over)
             self._conclude()
+            if self._has_listeners and self._execution.screening and self._ended:
+                with suppress(Denied):
+                    yield from self._outcome(*self._ended)
         except Exception as error:  # A listener's own. It is raised to whoever waits.
             self._fail(error)
         finally:
@@ -127,6 +131,8 @@ class Spawned:
             self._conclude()
             if self._error:
                 raise self._error
+            if screening and self._ended:
+                yield from self._outcome(*self._ended)
         return chunk
 
     def _screened_chunk(self) -> Chunk | None:
@@ -165,10 +171,21 @@ class Spawned:
         self._conclude()
         if not self._ended:
             raise self._error or self._core.failure()
-        if not self._result:
-            result = self._core.scrubbed(command_result(self._execution, *self._ended))
+        return (yield from self._outcome(*self._ended))
+
+    def _outcome(self, ending: Ending, ended: float) -> Steps[Result]:
+        """The filters judge it once, for whoever comes first: the listeners, the stream or `wait`."""
+        if self._result is None:
+            result = self._core.scrubbed(command_result(self._execution, ending, ended))
             screening = self._execution.screening
-            self._result = (yield from screening.result(self._core, "spawn", result)) if screening else result
+            try:
+                self._result = (
+                    (yield from screening.result(self._core, "spawn", result)) if screening else result
+                )
+            except Denied as denied:
+                self._result = denied
+        if isinstance(self._result, Denied):
+            raise self._result
         return self._result
 
     def _has_finished(self) -> bool:

@@ -38,7 +38,7 @@ class Core(Life):
             return result
         result = self.scrubbed(result)
         if self.screening and isinstance(result, Result):
-            return cast(T, (yield from self.screening.result(self, action.name, result)))
+            return cast(T, (yield from self.screening().result(self, action.name, result)))
         return result
 
     def admit(self, action: Action) -> Steps[int]:

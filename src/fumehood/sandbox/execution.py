@@ -78,7 +78,7 @@ class Execution:
         self._request, self._last_words = request, b""
         self._listeners = {wire.STDOUT: listeners[0], wire.STDERR: listeners[1]}
         self._decoders: dict[int, codecs.IncrementalDecoder] = {}
-        self.screening = core.screening
+        self.screening = core.screening() if core.screening else None
         if self.screening and any(listeners):
             self.screening.check_streams()
         self._hits = core.limits_hit(tolerance=_JUST_NOW)

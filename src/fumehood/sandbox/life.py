@@ -45,7 +45,8 @@ class Stopped(Denied, SandboxError):
 class Life:
     instance: Instance
     plan: Plan
-    screening: "Screening | None" = None
+    screening: "Callable[[], Screening] | None" = None
+    """Makes what filters the output of one action."""
     is_awaited = False
     """Whether its caller is on asyncio."""
 
@@ -92,9 +93,9 @@ class Life:
         """This blocks, for as long as a template takes to start."""
         self._orders = self.board.current()
         if self.policy.filters.output:
-            from fumehood.sandbox.screening import Screening
+            from fumehood.sandbox import screening
 
-            self.screening = Screening(self.policy, self.session)
+            self.screening = partial(screening.Screening, screening.session_for(self.policy, self.session))
         self.plan = make_plan(self.policy, self._named_workspace, self._preload, self._overlay)
         self.workspace = self.plan.workspace
         if self.plan.guarded:

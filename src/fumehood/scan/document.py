@@ -2,88 +2,107 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from fumehood.scan.finding import Finding
 
-_LEAST_TELLING = 10**6
-"""A smaller number is nobody's card, id or phone."""
+_LEAST_TELLING, _MOST_TELLING = 10**6, 10**30
+"""Any other number is nobody's card, id or phone."""
 
 
 class Parts(list[Any]):
     """Separate texts, each of which starts on a line of its own."""
 
 
+class _Place(NamedTuple):
+    before: str = ""
+    after: str = ""
+    is_key: bool = False
+    argument: object = None
+    """The key of the outermost table that it lies under."""
+
+
+class Leaf(NamedTuple):
+    start: int
+    text: str
+    place: _Place
+
+
 class Document:
     def __init__(self, data: object) -> None:
-        self.data = data
-        self._pieces: list[str] = []
-        self._starts: list[int] = []
-        self._length = 0
-        _mapped(data, self._add, "")
-        self.text = "".join(self._pieces)
+        self.data, self._length = data, 0
+        self.leaves: list[Leaf] = []
+        _mapped(data, self._add, _Place())
+        self.text = "".join(place.before + text + place.after for _, text, place in self.leaves)
+        self._starts = [leaf.start for leaf in self.leaves]
+
+    def argument_at(self, offset: int) -> object:
+        return self.leaves[self._index(offset)].place.argument
 
     def redacted(self, findings: Iterable[Finding]) -> Any:
-        """The data in its own shape. A number that is redacted becomes text."""
+        """The data in its own shape. A key is kept unless a finding lies wholly in it."""
         from fumehood.scan.redaction import redact
 
         within: dict[int, list[Finding]] = {}
         for finding in findings:
-            at = max(bisect_right(self._starts, finding.start) - 1, 0)
-            while at < len(self._starts) and (start := self._starts[at]) < finding.end:
-                span = max(finding.start - start, 0), min(finding.end - start, len(self._pieces[2 * at]))
-                if span[0] < span[1]:
-                    within.setdefault(at, []).append(finding._replace(start=span[0], end=span[1]))
-                at += 1
-        places = iter(range(len(self._starts)))
+            for at in range(self._index(finding.start), self._index(finding.end) + 1):
+                start, text, place = self.leaves[at]
+                first, last = max(finding.start - start, 0), min(finding.end - start, len(text))
+                if first < last and (not place.is_key or last - first == finding.end - finding.start):
+                    within.setdefault(at, []).append(finding._replace(start=first, end=last))
+        places = iter(range(len(self.leaves)))
 
-        def replace(text: str, _: str) -> str:
+        def replace(text: str, _: _Place) -> str:
             return redact(text, within[at]) if (at := next(places)) in within else text
 
-        return _mapped(self.data, replace, "") if within else self.data
+        return _mapped(self.data, replace, _Place()) if within else self.data
 
-    def spans(self, keys: Iterable[str]) -> list[range]:
-        """Where the values of these keys lie, in the text of a table."""
-        assert isinstance(self.data, dict)
-        spans, at = [], 0
-        for key, value in self.data.items():
-            start, at = at, at + len(Document({key: value}).text)
-            spans += [range(start, at)] * (key in keys)
-        return spans
+    def _index(self, offset: int) -> int:
+        return max(bisect_right(self._starts, offset) - 1, 0)
 
-    def _add(self, text: str, ending: str) -> str:
-        self._starts.append(self._length)
-        self._pieces += text, ending
-        self._length += len(text) + len(ending)
+    def _add(self, text: str, place: _Place) -> str:
+        self.leaves.append(Leaf(self._length + len(place.before), text, place))
+        self._length += len(place.before) + len(text) + len(place.after)
         return text
 
 
-def _mapped(data: Any, change: Callable[[str, str], str], ending: str) -> Any:
-    """A list reads as a command line, and a table as `key: value` lines."""
+Change = Callable[[str, _Place], str]
+
+
+def _mapped(data: Any, change: Change, place: _Place) -> Any:
+    """A list reads as a command line, and a table as `"key": "value"` lines."""
     if isinstance(data, str):
-        return change(data, ending)
+        return change(data, place)
     if isinstance(data, bytes | bytearray):
-        text = change(data.decode(errors="surrogateescape"), ending)
+        text = change(data.decode(errors="surrogateescape"), place)
         return type(data)(text.encode(errors="surrogateescape"))
-    if type(data) is int and _LEAST_TELLING <= abs(data) < 10**30:
-        return data if (text := change(str(data), ending)) == str(data) else text
+    if _is_telling(data):
+        return data if (text := change(digits := str(int(data)), place)) == digits else text
     if isinstance(data, dict):
-        return _table(data, change)
+        return _table(data, change, place.argument)
     if isinstance(data, Parts):
-        return Parts(_mapped(part, change, "\n") for part in data)
+        return Parts(_mapped(part, change, _Place("", "\n")) for part in data)
     if type(data) in (list, tuple, set, frozenset):
-        endings = [*" " * (len(data) - 1), ending or "\n"]
-        return type(data)(_mapped(item, change, end) for item, end in zip(data, endings, strict=False))
+        last, ending = len(data) - 1, place.after or "\n"
+        places = (
+            _Place(place.before * (not at), " " if at < last else ending, *place[2:])
+            for at in range(last + 1)
+        )
+        return type(data)(_mapped(item, change, where) for item, where in zip(data, places, strict=True))
     return data
 
 
-def _table(data: dict[Any, Any], change: Callable[[str, str], str]) -> dict[Any, Any]:
+def _table(data: dict[Any, Any], change: Change, argument: object) -> dict[Any, Any]:
     """Keys that become the same marker are numbered, so that no entry is lost."""
     table: dict[Any, Any] = {}
     for key, value in data.items():
-        is_said = isinstance(value, str | bytes | bytearray | list | tuple) and value
-        new = _mapped(
-            key, change, ": " if is_said or (type(value) is int and value >= _LEAST_TELLING) else "\n"
-        )
-        table[f"{new} {len(table)}" if new in table else new] = _mapped(value, change, "\n")
+        under = key if argument is None else argument
+        is_said = (isinstance(value, str | bytes | bytearray | list | tuple) and value) or _is_telling(value)
+        new = _mapped(key, change, _Place('"', '": ' if is_said else '"\n', True, under))
+        inner = _mapped(value, change, _Place('"', '"\n', False, under))
+        table[f"{new} {len(table)}" if new in table else new] = inner
     return table
+
+
+def _is_telling(data: Any) -> bool:
+    return type(data) in (int, float) and _LEAST_TELLING <= abs(data) < _MOST_TELLING and data == int(data)

@@ -3,7 +3,7 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,9 +14,10 @@ from fumehood.errors import FumehoodError, PolicyError, Unsupported
 from fumehood.policy import Secret
 from fumehood.policy.actions import Filter
 from fumehood.scan import known
-from fumehood.scan.document import Document
+from fumehood.scan.document import Document, Parts
 from fumehood.scan.finding import SEVERITIES, Finding
 
+Scanner = Callable[..., list[Finding]]
 _UNREVIEWED = "unreviewed"
 _MOST_NAMED = 5
 _NONE: Mapping[str, Secret] = {}
@@ -39,66 +40,83 @@ class Screen:
         self._stage, self._secrets = stage, secrets
         self._filters = [(each, _prepared(stage, each)) for each in filters]
 
-    def apply(self, data: object, tool: str | None = None, spared: Iterable[str] = ()) -> Screened:
-        """Every filter sees the data as it came, but a model sees it redacted. A filter that fails, blocks.
+    def apply(self, data: object, tool: str | None = None, spared: Collection[str] = ()) -> Screened:
+        """Models come last, and see none of what the other filters hold back. A filter that fails, blocks.
 
         `spared` are the keys of a table that hold personal data on purpose.
         """
-        screened = Screened(data, [])
-        for uses_models in (False, True):
-            due = [
-                pair for pair in self._filters if pair[0].is_for(tool) and pair[0].uses_models == uses_models
-            ]
-            if due and not any(verdict.effect == "deny" for verdict in screened.verdicts):
-                screened = self._round(screened, due, spared)
+        due = [(each, scanner) for each, scanner in self._filters if each.is_for(tool)]
+        screened, subject = Screened(data, []), data
+        try:
+            for uses_models in (False, True):
+                document, redactions, held = Document(subject), list[Finding](), list[Finding]()
+                for each, scanner in (pair for pair in due if pair[0].uses_models == uses_models):
+                    found = self._find(each, scanner, document)
+                    if each.scan == "pii" and spared:
+                        found = [one for one in found if document.argument_at(one.start) not in spared]
+                    screened, found = self._noted(screened, each, found)
+                    redactions += found * (each.action == "redact")
+                    held += found * (each.action != "flag" and each.scan != "schema")
+                if redactions:
+                    screened = screened._replace(data=document.redacted(redactions), is_changed=True)
+                is_blocked = any(verdict.effect == "deny" for verdict in screened.verdicts)
+                if uses_models or is_blocked or not any(each.uses_models for each, _ in due):
+                    break
+                subject = document.redacted(held)
+        except Exception as error:
+            failure = Decision.deny(f"filters.{self._stage}", f"a filter failed with {type(error).__name__}")
+            screened.verdicts.append(failure)
         return screened
 
-    def redactions(self, text: str) -> list[Finding]:
-        """For a stream, which cannot be taken back: all that does more than flag."""
-        found = (self._find(f, scanner, text) for f, scanner in self._filters if _holds_streams(f))
-        return [finding for findings in found for finding in findings]
+    def in_stream(self, text: str) -> Screened:
+        """Of a piece of a stream. Its `data` are the findings to redact."""
+        screened = Screened([], [])
+        for each, scanner in self._filters:
+            if each.is_for(None) and not _judges_wholes(each):
+                screened, found = self._noted(screened, each, self._scan(each, scanner, text))
+                screened.data.extend(found * (each.action == "redact"))
+        return screened
 
     def check_streams(self) -> None:
         for each, _ in self._filters:
-            if _holds_streams(each) and (each.uses_models or each.scan == "code"):
+            if each.is_for(None) and each.action != "flag" and _judges_wholes(each):
                 raise Unsupported(
                     f"filters.{self._stage}: this {each.scan} filter judges whole results, so output cannot "
                     "be streamed; wait for the result, or limit the filter with tools = [...]"
                 )
 
-    def _round(self, earlier: Screened, due: list[tuple[Filter, Any]], spared: Iterable[str]) -> Screened:
-        verdicts, redactions, is_suspect = list(earlier.verdicts), [], earlier.is_suspect
-        rule = f"filters.{self._stage}"
-        try:
-            document = Document(earlier.data)
-            for each, scanner in due:
-                rule = f"filters.{self._stage}: {each.scan}"
-                found = self._find(each, scanner, document.data if each.scan == "schema" else document.text)
-                if each.scan == "pii" and spared:
-                    spans = document.spans(spared)
-                    found = [one for one in found if not any(one.start in span for span in spans)]
-                if judged := [finding for finding in found if finding.kind != _UNREVIEWED]:
-                    verdicts.append(_verdict(rule, each.action, judged))
-                    redactions += judged * (each.action == "redact")
-                    is_suspect |= each.scan == "injection"
-                if len(judged) < len(found):
-                    why = next(finding.detail for finding in found if finding.kind == _UNREVIEWED)
-                    verdicts.append(Decision("ask", rule, f"it could not be reviewed: {why}"))
-            data = document.redacted(redactions) if redactions else earlier.data
-        except Exception as error:
-            failure = Decision.deny(rule, f"the filter failed with {type(error).__name__}")
-            return earlier._replace(verdicts=[*verdicts, failure])
-        return Screened(data, verdicts, earlier.is_changed or bool(redactions), is_suspect)
+    def _noted(
+        self, screened: Screened, each: Filter, found: list[Finding]
+    ) -> tuple[Screened, list[Finding]]:
+        """With this filter's verdicts, and the findings that are about the text."""
+        rule = f"filters.{self._stage}: {each.scan}"
+        if judged := [finding for finding in found if finding.kind != _UNREVIEWED]:
+            screened.verdicts.append(_verdict(rule, each.action, judged))
+        for failure in (finding for finding in found if finding.kind == _UNREVIEWED):
+            screened.verdicts.append(Decision("ask", rule, f"it could not be reviewed: {failure.detail}"))
+        return screened._replace(is_suspect=True) if judged and each.scan == "injection" else screened, judged
 
-    def _find(self, each: Filter, scanner: Callable[..., list[Finding]], subject: object) -> list[Finding]:
+    def _find(self, each: Filter, scanner: Scanner, document: Document) -> list[Finding]:
+        if each.scan == "schema":  # An error, which comes in parts, is not what a schema describes.
+            return [] if isinstance(document.data, Parts) else self._scan(each, scanner, document.data)
+        if each.scan != "code":
+            return self._scan(each, scanner, document.text)
+        wanted = each.options.get("argument")
+        return [
+            finding._replace(start=start + finding.start, end=start + finding.end)
+            for start, text, place in document.leaves
+            if not place.is_key and wanted in (None, place.argument)
+            for finding in self._scan(each, scanner, text)
+        ]
+
+    def _scan(self, each: Filter, scanner: Scanner, subject: object) -> list[Finding]:
         ours = {"values": known.values(self._secrets).values()} if each.scan == "secrets" else {}
-        found = scanner(subject, **ours)
         wanted = SEVERITIES[SEVERITIES.index(each.severity) :]
-        return [finding for finding in found if finding.severity in wanted or finding.kind == _UNREVIEWED]
+        return [one for one in scanner(subject, **ours) if one.severity in wanted or one.kind == _UNREVIEWED]
 
 
-def _holds_streams(each: Filter) -> bool:
-    return each.action != "flag" and each.is_for(None)
+def _judges_wholes(each: Filter) -> bool:
+    return each.uses_models or each.scan == "code"
 
 
 def _verdict(rule: str, action: str, findings: list[Finding]) -> Decision:
@@ -112,7 +130,7 @@ def _verdict(rule: str, action: str, findings: list[Finding]) -> Decision:
     return Decision("ask" if action == "ask" else "deny", rule, f"it holds {found}; {remedy}")
 
 
-def _prepared(stage: str, each: Filter) -> Callable[..., list[Finding]]:
+def _prepared(stage: str, each: Filter) -> Scanner:
     try:
         return _scanner(each, tuple(os.environ.get(name) for name in each.variables))
     except (ValueError, TypeError, OSError, FumehoodError) as error:
@@ -120,7 +138,7 @@ def _prepared(stage: str, each: Filter) -> Callable[..., list[Finding]]:
 
 
 @lru_cache(maxsize=64)
-def _scanner(each: Filter, keys: tuple[str | None, ...]) -> Callable[..., list[Finding]]:
+def _scanner(each: Filter, keys: tuple[str | None, ...]) -> Scanner:
     """A model is loaded once, however many sessions use it."""
     options, models = dict(each.options), dict[str, object]()
     if missing := [name for name, key in zip(each.variables, keys, strict=True) if not key]:
@@ -136,9 +154,8 @@ def _scanner(each: Filter, keys: tuple[str | None, ...]) -> Callable[..., list[F
         path = options.get("schema_file")
         options = {"schema": json.loads(Path(path).read_bytes() if path else options["schema"])}
     if each.scan == "code":
-        options.setdefault("language", "python")
+        options = {"language": options.get("language", "python"), "modules": options.get("modules")}
     scanner = partial(getattr(scan, each.scan), **options)
-    scanner(
-        "", **({"categories": ()} if models and "categories" in options else {})
-    )  # Are the options sound?
+    offline = {key: model for key, model in models.items() if key == "classifier"}
+    scanner("", **offline | ({"categories": ()} if reviews and "categories" in options else {}))  # A trial.
     return partial(scanner, **models)

@@ -29,7 +29,9 @@ def spelled(part: Part) -> str:
     is_plain = part.kind != "command" and len(part.argv) == 1
     text = " ".join(shlex.quote(w.text) if w.known and not is_plain else w.text for w in part.argv[:64])
     text = f"{part.why} {text}" if part.kind == "write" else text
-    return printable(text if len(text) <= 160 else text[:157] + "...")
+    return printable(
+        text if len(text) <= 160 else text[:157].rpartition(" ")[0] + " ..."
+    )  # Never half a secret.
 
 
 def verdict(commands: Commands, part: Part, lifts: Sequence[Lift]) -> Decision:
