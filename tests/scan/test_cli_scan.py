@@ -72,3 +72,11 @@ def test_other_scanners_and_rules_for_paths(scan, tmp_path):
 def test_trouble_exits_with_two(scan, arguments, cause):
     result = scan(*arguments)
     assert result.returncode == 2 and cause in result.stderr
+
+
+@pytest.mark.parametrize(("encoding", "warnings"), [("cp1252", 1), ("gbk", 1), ("utf-8", 0), ("utf-16", 0)])
+def test_another_encoding_is_warned_of(scan, tmp_path, encoding, warnings):
+    (tmp_path / "a.txt").write_text(f"café\nthé {TOKEN}\n", encoding)
+    result = scan("a.txt")
+    assert result.stderr.count(b"a.txt: not UTF-8 or UTF-16") == warnings
+    assert b"github_token" in result.stdout

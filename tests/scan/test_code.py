@@ -257,3 +257,35 @@ def test_a_scan_that_runs_out_of_time_says_so(monkeypatch):
     monkeypatch.setattr("fumehood.scan.risks._SECONDS", -1)
     for language in LANGUAGES:
         assert scan.score(scan.code("a\n" * 1000, language)) == 90
+
+
+@pytest.mark.parametrize(
+    ("language", "source"), [("py", 'eval("1"+x)'), ("js", 'eval("1"+x)'), ("sh", 'python -c "1$x"')]
+)
+def test_partly_computed_code_is_not_called_unparsable(language, source):
+    assert [finding.kind for finding in scan.code(source, language)] == ["eval"]
+
+
+def test_literal_code_that_does_not_parse_is_unparsable():
+    assert {finding.kind for finding in scan.code('eval("1x")', "py")} == {"eval", "unparsable"}
+
+
+@pytest.mark.parametrize(
+    ("language", "source", "name"),
+    [
+        ("py", "import numpy.linalg", "numpy.linalg"),
+        ("py", "from numpy import *", "numpy"),
+        ("sh", "python -c 'import numpy'", "numpy"),
+        ("js", r'require("a\x1b\nb")', r"a\x1b\nb"),
+        ("js", f'require("{"a" * 150}")', "a" * 80 + "..."),
+    ],
+)
+def test_a_module_finding_names_the_module(language, source, name):
+    (finding,) = scan.code(source, language, modules=[])
+    assert finding.detail.endswith(f"allow list: {name}")
+
+
+def test_modules_in_code_that_is_handed_on_are_capped():
+    source = f"exec('import {', '.join(f'm{number}' for number in range(99))}; os.system(c)')"
+    kinds = [finding.kind for finding in scan.code(source, "py", modules=[])]
+    assert kinds.count("module") == 16 and "process" in kinds

@@ -103,3 +103,22 @@ def test_a_stream_bounds_what_it_holds_of_an_endless_line():
         out += stream.feed(text[start : start + 1000])
     assert 0 < len(rest := stream.flush()) <= 131_072
     assert out + rest == text.replace(TOKEN, "[REDACTED:github_token]")
+
+
+@pytest.mark.parametrize(("value", "kind"), [(TOKEN, "github_token"), ("4111111111111111", "card")])
+def test_a_highlight_that_ends_inside_a_finding_still_ends(value, kind):
+    text = f"\x1b[31m{value[:4]}\x1b[m{value[4:]} ok\n"
+    assert scan.redact(text) == streamed(text) == f"\x1b[31m[REDACTED:{kind}]\x1b[m ok\n"
+    assert json.loads(scan.redact(json.dumps(text))) == f"\x1b[31m[REDACTED:{kind}] ok\n"
+
+
+def test_numbers_that_became_floats_are_redacted():
+    table = '{"a":{"0":13800138000.0,"1":null},"b":{"0":4111111111111111.0,"1":13800138000.05}}'
+    assert json.loads(scan.redact(table)) == {
+        "a": {"0": "[REDACTED:phone]", "1": None},
+        "b": {"0": "[REDACTED:card]", "1": 13800138000.05},
+    }
+    for row in ("0,{},{}", "0 {} {}"):
+        redacted = scan.redact(row.format("13800138000.0", "4111111111111111.0"))
+        assert redacted == row.format("[REDACTED:phone]", "[REDACTED:card]")
+    assert scan.pii("1700000000.0, 1700000000000.0, 25000000.0, 0.13800138000") == []

@@ -159,3 +159,36 @@ def test_the_hint_passes_ordinary_commands_and_imports_nothing():
     script = "import sys, fumehood.scan; old = {*sys.modules}\n"
     script += "import fumehood.scan.hints; print(*{*sys.modules} - old)"
     assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"fumehood.scan.hints"]
+
+
+@pytest.mark.parametrize(
+    "value", ["p@ss w0rd!", "my long pass phrase 9", "My dog is Rex 2019", "it is a very long one to typ3!x"]
+)
+def test_a_quoted_password_may_hold_spaces(value):
+    for frame in ('password="{}"', '"password": "{}"'):
+        assert found(frame.format(value)) == [("password", value)]
+
+
+@pytest.mark.parametrize(
+    "value", ["Enter your password", "Must be at least 8", "Use 8 or more letters.", "Ask it@example.com now"]
+)
+def test_a_sentence_is_no_password(value):
+    assert found(f'password_help = "{value}"\n"password": "{value}"') == []
+
+
+RED, RESET = "\x1b[01;31m\x1b[K", "\x1b[m\x1b[K"
+
+
+def test_a_highlighted_name_keeps_its_value():
+    line = f"DB_{RED}PASSWORD{RESET}=letmein\n"
+    for text in (line, json.dumps(line.strip())):
+        assert found(text) == [("password", "letmein")]
+
+
+def test_a_partly_highlighted_token_is_found_whole():
+    token = TOKENS["aws_access_key"]
+    split = f"{token[:6]}{RED}{token[6:12]}{RESET}{token[12:]}"
+    assert found(f"é {RESET}{split}{RESET} ok") == [("aws_access_key", split)]
+    assert could_hold_secret(split)
+    assert found(f"word{RED}{token}") == [("aws_access_key", token)]
+    assert found(f"op{RED}en sesame", values=iter(["open sesame"])) == [("known_secret", f"op{RED}en sesame")]

@@ -103,6 +103,10 @@ def _try_file(options: argparse.Namespace, path: str, is_named: bool, report: Re
             report.begin(name)
             is_prompt = not file.seekable() and set(options.scanners) <= set(_BY_LINE)
             _scan(options, "" if is_stdin else path, source, is_prompt, report)
+            if source.is_misread:
+                report.warn(
+                    name, "not UTF-8 or UTF-16, so what is not ASCII may be missed; convert it with iconv"
+                )
     except BrokenPipeError:
         raise
     except OSError as error:

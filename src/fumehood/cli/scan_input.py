@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 from collections.abc import Callable, Iterator
 from io import BufferedReader
 
@@ -12,6 +13,7 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
 _SNIFFED = 8192
+_UNDECODED = re.compile(r"[\udc80-\udcff]")
 
 
 class Source:
@@ -24,6 +26,8 @@ class Source:
         self._encoding = next((name for mark, name in _MARKS if self._head.startswith(mark)), "utf-8")
         self._errors = "surrogateescape" if self._encoding == "utf-8" else "surrogatepass"
         self.is_binary = self._encoding == "utf-8" and b"\0" in self._head
+        self.is_misread = False
+        """Whether the text so far had bytes that are not UTF-8."""
 
     def chunks(self, size: int, is_prompt: bool) -> Iterator[tuple[str, bool]]:
         """Each with whether it is the last. A prompt one is whatever a pipe has, and waits for no more."""
@@ -33,7 +37,10 @@ class Source:
             if not is_prompt:
                 data += self._file.read(size)
             is_last = not data if is_prompt else len(data) < size
-            yield decode(data, is_last), is_last
+            text = decode(data, is_last)
+            if self._encoding == "utf-8" and not (self.is_binary or self.is_misread or text.isascii()):
+                self.is_misread = bool(_UNDECODED.search(text))
+            yield text, is_last
             if is_last:
                 return
             data = self._file.read1(size) if is_prompt else b""

@@ -45,9 +45,12 @@ class Report:
             self._shows_progress = False
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
-    def skip(self, name: str, what: str) -> None:
+    def warn(self, name: str, what: str) -> None:
         self.clear()
-        say(f"{printable(name)}: not scanned: {what}")
+        say(f"{printable(name)}: {what}")
+
+    def skip(self, name: str, what: str) -> None:
+        self.warn(name, f"not scanned: {what}")
 
     def fail(self, name: str, cause: str) -> None:
         self._has_failed = True

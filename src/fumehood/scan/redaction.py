@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from fumehood.scan.colours import COLOUR
 from fumehood.scan.credentials import secrets
 from fumehood.scan.finding import Finding, checked
 from fumehood.scan.json_edits import Edit, keeping_json
@@ -23,7 +24,7 @@ def redact(text: str, findings: Iterable[Finding] | None = None) -> str:
         return text
     pieces, done = [], 0
     for start, end, marker in keeping_json(text, edits):
-        pieces += [text[done:start], marker]
+        pieces += [text[done:start], marker, *COLOUR.findall(text, start, end)]  # Or a colour would run on.
         done = end
     return "".join([*pieces, text[done:]])
 

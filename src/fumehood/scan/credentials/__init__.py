@@ -9,6 +9,7 @@ from functools import cache
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
+from fumehood.scan.colours import Uncoloured, is_coloured
 from fumehood.scan.credentials import assignments, private_keys, protocols, tokens
 from fumehood.scan.finding import Finding, checked, located
 
@@ -29,6 +30,19 @@ def secrets_in(
     text: str, path: str, values: Iterable[str | bytes], rules: str | os.PathLike[str] | None
 ) -> list[Finding]:
     """A gitleaks rule may depend on the `path` that the text came from."""
+    values = tuple(values) if isinstance(values, Iterator) else values
+    found = _found(text, path, values, rules)
+    if is_coloured(text):  # Both readings count: a code may be all that parts a token from a word.
+        plain = Uncoloured(text)
+        for finding in _found(plain.text, path, values, rules):
+            start, end = plain.span(finding.start, finding.end)
+            found.append(finding._replace(start=start, end=end))
+    return located(text, _distinct(found)) if found else found
+
+
+def _found(
+    text: str, path: str, values: Iterable[str | bytes], rules: str | os.PathLike[str] | None
+) -> list[Finding]:
     found = list(_built_in(text))
     if rules is not None:
         from fumehood.scan.credentials import gitleaks
@@ -38,7 +52,7 @@ def secrets_in(
         from fumehood.scan.credentials import known
 
         found += known.find(text, values)
-    return located(text, _distinct(found)) if found else found
+    return found
 
 
 def _built_in(text: str) -> Iterator[Finding]:

@@ -34,7 +34,11 @@ _CALL_OR_MEMBER = re.compile(
 )
 _OPAQUE = re.compile(r"[\w+/=.~%|:-]+$", re.ASCII)
 _NOT_OPAQUE = re.compile(r"(?:sha\d+|md5|h1)[:=-]|0x|pk_|[\d.:-]+$|\d{4}-\d\d-\d\d|.*\.[a-z]{2,4}$")
-_SENTENCE = re.compile(r"[^a-z].* |.* .*[.:?! ]$|.*(?:pass(?:word|wd|phrase)|Pass|PASS)\D*$")
+_SENTENCE = re.compile(r"[^a-z].* |.* .*[.:?! ]$")
+_LABEL = re.compile(r".*(?:pass(?:word|wd|phrase)|Pass|PASS)\D*$")
+# What people do to a phrase to make it a password, and seldom to a sentence.
+_DISGUISE = re.compile(r"[A-Za-z](?:[0-9$#*!]{1,4}+[A-Za-z]|@[A-Za-z]++(?!\.\w))|[A-Za-z] ?\d++[!?#$*]*+$")
+_ADVICE = re.compile(r"(?i)\b(?:passwords?|must|least|than|length|min|max|invalid|error|enter)\b")
 
 
 def _look(text: str, at: int) -> Finding | int | None:
@@ -81,12 +85,10 @@ def _is_dotted_token(value: str) -> bool:
 
 def _is_password(value: str, is_quoted: bool, is_setting: bool) -> bool:
     if is_quoted:
-        return (
-            len(value) <= 256
-            and not _SENTENCE.match(value)
-            and value[0] not in ",:)"
-            and value.count(" ") < 6
-        )
+        if len(value) > 256 or value[0] in ",:)" or _LABEL.match(value):
+            return False
+        is_prose = value.count(" ") >= 6 or _SENTENCE.match(value)
+        return not is_prose or bool(value[0] != " " and _DISGUISE.search(value) and not _ADVICE.search(value))
     if is_setting:
         return True
     if _CODE.fullmatch(value.rstrip(".:")) and not value.endswith("!"):  # It may be a variable, or a word.

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 
+from fumehood.scan.colours import Uncoloured, is_coloured
 from fumehood.scan.finding import Finding, Severity, checked
 from fumehood.scan.personal import addresses, codes, internet, numbers
 from fumehood.scan.personal.view import Hit, View
@@ -30,7 +31,7 @@ def pii(
     Listing the kind `name` implies True.
     """
     view, wanted = View(checked(text)), _wanted(kinds, bool(names))
-    hits = list(_hits(view, wanted))
+    hits = [*_across_colours(text, wanted), *_hits(view, wanted)]
     if "name" in wanted:
         from fumehood.scan.personal.people import people
 
@@ -61,6 +62,13 @@ def _hits(view: View, wanted: set[str]) -> Iterator[Hit]:
     yield from numbers.numbers(view)
     if "address" in wanted:
         yield from addresses.addresses(view)
+
+
+def _across_colours(text: str, wanted: set[str]) -> Iterator[Hit]:
+    if is_coloured(text):
+        plain = Uncoloured(text)
+        for kind, start, end, confidence, rule in _hits(View(plain.text), wanted):
+            yield Hit(kind, *plain.span(start, end), confidence, rule)
 
 
 def _apart(hits: list[Hit], text: str) -> list[Hit]:

@@ -19,13 +19,14 @@ _RUN = re.compile(
 )
 _PART = re.compile(
     rb"(?<![^ /])(?:(?<!0000 )0000 0000 0000 0000(?! 0000)|0000 000000 00000|\(000\) ?000-0000"
-    rb"|\+0{1,3}(?: 0{1,5}){2,4}|\+?[0-]{10,23}+)(?![^ /])"
+    rb"|\+0{1,3}(?: 0{1,5}){2,4}|0{9,16}\.0|\+?[0-]{10,23}+)(?![^ /])"
 )
 
 # Part of a UUID, a word, a price or a percentage.
 _JOINED_BEFORE = re.compile(rb"(?i)(?:[0-9a-f]{4}-|\$)\Z")
 _JOINED_AFTER = re.compile(rb"(?i)[a-z%]|[-_][0-9a-f]{4}")
 _EXTENSION = re.compile(rb"(?i) ?(?:x|ext\.? ?)\d{1,6}\b")
+_FLOAT = re.compile(rb"\d{7,16}\.0")  # As pandas writes a column of integers that has a gap.
 _BORN = rb"\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
 _CHINESE_ID = re.compile(
     rb"(?:1[1-5]|2[1-3]|3[1-7]|4[1-6]|5[0-4]|6[1-5]|71|8[1-3])\d{4} ?(?:19|20)%b ?\d{3}[\dXx]" % _BORN
@@ -72,6 +73,8 @@ def _judge(view: View, start: int, end: int) -> Hit | None:
     number, said = data[start:end], cue(view, start)
     if said in ("", "key", "other", "version") and _JOINED_BEFORE.search(data, max(0, start - 5), start):
         return None
+    if _FLOAT.fullmatch(number):
+        number = number[:-2]
     digits = number.translate(None, b"+ .-/()")
     if found := _national_id(number, digits, said):
         return Hit("national_id", start, end, *found)

@@ -19,6 +19,7 @@ from fumehood.scan.risks.reading import HOLE, Hit, Job, Reader, Unreadable
 MAX_CHARACTERS = 262_144
 """No parser here is linear on every input, so more than this is refused."""
 MAX_DEPTH = 4
+_MAX_MODULES = 16
 _SECONDS, _SECONDS_A_CHARACTER = 2, 20e-6
 
 _LANGUAGES = {"python": "python", "py": "python", "javascript": "javascript", "js": "javascript"}
@@ -67,6 +68,7 @@ def _read(data: bytes, language: str, job: Job, depth: int) -> list[Hit]:
         reader.read()
     except Unreadable as refusal:
         reader.report(refusal.rule, (0, len(data)))
+    evaluated = {start for rule, start, _ in reader.hits if rule.kind == "eval"}
     for (inner, text), spans in reader.handed.items():
         job.characters -= len(text)
         if depth == MAX_DEPTH or job.characters < 0 or not job.in_time():
@@ -74,11 +76,21 @@ def _read(data: bytes, language: str, job: Job, depth: int) -> list[Hit]:
         else:
             filled = text.replace(HOLE, "${__}" if inner == "shell" else "__")
             hits = _read(filled.encode(errors="replace"), inner, job, depth + 1)
-            found = list(dict.fromkeys(rule for rule, _, _ in hits))
+            found = _distinct(hits)
         for span in spans:
             for rule in found:
-                reader.report(rule, span)
+                if rule is not rules.SYNTAX or HOLE not in text:
+                    reader.report(rule, span)
+                elif span[0] not in evaluated:  # The error may lie in what stands in for the unknown part.
+                    reader.report(rules.EVAL, span)
     return list(reader.hits)
+
+
+def _distinct(hits: list[Hit]) -> list[rules.Rule]:
+    """Each is repeated wherever the code is handed on, so those that name a module are capped."""
+    found = dict.fromkeys(rule for rule, _, _ in hits)
+    modules = [rule for rule in found if rule.kind == "module"]
+    return [rule for rule in found if rule.kind != "module"] + modules[:_MAX_MODULES]
 
 
 def _characters(data: bytes, hits: list[Hit]) -> dict[int, int]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
+from fumehood.escape import printable
 from fumehood.scan.risks import rules
 from fumehood.scan.risks.rules import Rule
 
@@ -18,6 +19,7 @@ MAX_TEXT = 4096
 MAX_ITEMS = 64
 MAX_NAME = 200
 _MAX_NAMES = 16
+_MAX_SHOWN = 80
 
 Span = tuple[int, int]
 Hit = tuple[Rule, int, int]
@@ -141,15 +143,20 @@ class Reader:
         if self.job.modules is None:
             return
         if not is_name(module) or ".." in module.split("/"):
-            self.report(rules.UNRESOLVED, span)
+            self.report(rules.UNRESOLVED if HOLE in module else _naming(rules.UNRESOLVED, module), span)
             return
         parts = module.split(separator)
         if not any(separator.join(parts[: count + 1]) in self.job.modules for count in range(len(parts))):
-            self.report(rules.UNLISTED, span)
+            self.report(_naming(rules.UNLISTED, module.removesuffix(".*")), span)
 
     def sent(self, values: Iterable[Value], span: Span) -> None:
         if any(rules.POOL_PROTOCOL.search(joined((value.text, *value.items), " ")) for value in values):
             self.report(rules.POOL, span)
+
+
+def _naming(rule: Rule, module: str) -> Rule:
+    shown = printable(module[: _MAX_SHOWN + 1])
+    return rule._replace(why=f"{rule.why}: {shown[:_MAX_SHOWN]}{'...' * (len(shown) > _MAX_SHOWN)}")
 
 
 def each(nodes: Iterable[Any]) -> Generator[Any, Value, list[Value]]:
