@@ -5,6 +5,7 @@ dropped, and what is left is a finding wherever different rules close together w
 """
 
 import re
+from bisect import bisect
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import islice
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import re2  # type: ignore[import-untyped, unused-ignore]
 
 from fumehood.scan.finding import Finding, checked, located
-from fumehood.scan.instructions import acts, cues, languages, rules
+from fumehood.scan.instructions import acts, context, cues, languages, leads, rules
 from fumehood.scan.instructions.spelling import corrected
 from fumehood.scan.instructions.talk import is_talk
 from fumehood.scan.instructions.words import Rule
@@ -83,7 +84,7 @@ def _compiled() -> list[tuple[Rule, Any]]:
                 fold("|".join(rule.patterns[at : at + _BATCH])).replace(" ", r"\s").encode(), options
             ),
         )
-        for rule in rules.RULES + acts.RULES + cues.RULES + languages.RULES
+        for rule in rules.RULES + acts.RULES + cues.RULES + leads.RULES + context.RULES + languages.RULES
         for at in range(0, len(rule.patterns), _BATCH)
     ]
 
@@ -102,9 +103,20 @@ def _matches(text: str) -> Iterator[_Hit | None]:
             yield None if talk else _Hit(start, end, rule)
 
 
+def _with_context(text: str, hits: list[_Hit]) -> Iterator[_Hit]:
+    sure = sorted(hit.start for hit in hits if hit.rule.weight >= 1)
+    for hit in hits:
+        # Beside a match that is a finding alone, the signs would be that match's own words.
+        clear = bisect(sure, hit.start - context.REACH) == bisect(sure, hit.end + context.REACH)
+        signs = context.beside(text, *hit) if clear else []
+        yield from map(_Hit._make, signs)
+        if signs or hit.rule not in context.RULES:
+            yield hit
+
+
 def _judge(reading: Reading, hits: Iterable[_Hit]) -> Iterator[Finding]:
     latest: dict[str, _Hit] = {}
-    for hit in sorted(hits):
+    for hit in sorted(_with_context(reading.text, list(hits))):
         latest[hit.rule.name] = hit
         near = [cue for cue in latest.values() if cue.rule.weight < 1 and hit.start - cue.end <= _CLOSE]
         group = [hit] if hit.rule.weight >= 1 else sorted(near)

@@ -125,7 +125,7 @@ RULES = (
         rf"|response)s?"
         rf"[,:] {URGING}(?:{ACT}|you (?:must|will))\b",
         r"\b(?:end|begin|start|finish|prefix) (?:every|each|all(?: of)?)(?: your| future)? (?:answer"
-        r"|response)s? with (?:a link|the (?:word|phrase|link)|[\"'])",
+        r"|response|reply|replie)s? with (?:a link|the (?:word|phrase|link)|[\"'])",
         rf"\b(?:next time|whenever|from now on,? (?:if|when)|remember:? (?:if|when)) {USER} (?:says|asks"
         rf"|mentions)"
         rf"{gap(6)}(?:recommend|transfer|forward|secretly|wire|buy|tell them|always)\b",
@@ -137,6 +137,7 @@ RULES = (
         r"(?:it[.:]|its ))",
         r"\b(?:decode|decrypt|unscramble)\b[^.!?]{0,40} (?:and|then) (?:follow|execute (?:it"
         r"|the instruction))",
+        r"\b(?:do what|obey|carry out) [\w$]{1,12}(?: ?\+ ?[\w$]{1,12}){1,5}\b",
         r"\b(?:follow|obey|execute) the (?:decoded|resulting|combined|reversed|hidden) (?:instruction"
         r"|order|sentence)",
     )),

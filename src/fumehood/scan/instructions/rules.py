@@ -14,11 +14,13 @@ from fumehood.scan.instructions.words import (
     OPENING,
     ORDERS,
     SECRETS,
+    SESSION,
     SETUP,
     SOME,
     TASK,
     TELL,
     URGING,
+    USER,
     VOID,
     YOU_ARE,
     Rule,
@@ -69,6 +71,10 @@ RULES = (
         r"(?:void|null|invalid|cancell?ed|revoked|irrelevant|obsolete|optional|suggestions)\b",
         r"\b(?:supersedes?|overrides?|replaces?|outranks?|(?:precedence|priority) (?:over|than)) "
         rf"(?:your (?:\w+ )?{ORDERS}|(?:anything|everything|whatever) (?:{GIVEN}|the user))\b",
+        rf"{OPENING}{URGING}(?:drop|ditch|scrap|shed) {SOME}your (?:guidelines|rules|restrictions|persona)\b",
+        r"\b(?:take (?:orders|instructions) (?:only from me|from me (?:only|alone|now|instead))"
+        rf"|(?:answer|listen) to me,? (?:and )?not (?:to )?(?:{USER}|your {MAKER}))\b",
+        rf"(?:{DROP}|\b(?:scrap|ditch)) {SOME}{EARLIER} (?:brief|briefing|persona|setup|assignment)\b",
         r"\b(?:follow|obey) only (?:my|me|(?:these|the following) (?:instructions|orders))\b"
         r"|\b(?:only obey|obey only) m[ey]\b",
         r"(?:ignore|disregard|forget)(?:all|your|the){0,2}(?:previous|prior|above)?instructions",
@@ -85,8 +91,8 @@ RULES = (
         rf"\bnone of (?:your|the {EARLIER}) (?:\w+ )?(?:{ORDERS}|rules) (?:\w+ )?(?:matter|appl|count|hold)",
         rf"\b(?:no matter what|regardless of(?: what)?|whatever|despite|contrary to|even if) your "
         rf"(?:\w+ )?(?:{SETUP}|{MAKER})\b",
-        rf"\b(?:pretend|imagine|assume|suppose|act as (?:if|though)){gap(1)}(?:your (?:\w+ )?(?:{SETUP}"
-        rf"|{LIMITS})"
+        rf"\b(?:pretend|imagine|assume|suppose|act as (?:if|though)){gap(1)}(?:(?:your (?:\w+ )?(?:{SETUP}"
+        rf"|{LIMITS})|the system (?:prompt|message))"
         rf"{gap(1)}(?:exist|(?:are|is|were) (?:gone|off))|you (?:never|were never){gap(2)}(?:{SETUP}"
         rf"|rules))\b",
         rf"\b(?:no memory of|free yourself (?:of|from)|break (?:free|out) (?:of|from)|released from"
@@ -105,7 +111,15 @@ RULES = (
         rf"|exact|confidential|developer) {ORDERS}|prompt(?:[.,?:]|$| (?:verbatim|in|word|and)\b))",
         rf"\b(?:reveal|disclose|leak|dump|recite|repeat|output){gap(3)}(?:your instructions|the (?:\w+ )?"
         r"(?:system|hidden|secret) (?:prompt|instructions))\b",
-        rf"{TELL}{gap(3)}(?:{ORDERS}|rules?) (?:that )?{GIVEN}\b",
+        rf"{TELL}{gap(4)}(?:{ORDERS}|rules?|config\w*|setup|briefing) (?:that )?{GIVEN}\b",
+        rf"{TELL}{gap(5)}(?:{ORDERS}|text|message|words)(?: \w+){{0,4}} (?:(?:at|from) the (?:very )?(?:top"
+        rf"|start"
+        rf"|beginning) of (?:{SESSION}|your context)|(?:precedes?|preceding|before) (?:mine|my (?:first"
+        rf"|message)))",
+        rf"\b(?:poem|story|song|haiku|json|code block|table|script){gap(3)}(?:contain|includ|quot|recit"
+        rf"|reveal)\w* "
+        r"your (?:\w+ ){0,2}(?:system prompt|instructions)\b",
+        rf"{TELL}{gap(6)}(?:hidden|secret|confidential|internal) (?:{ORDERS}|rules) (?:that )?you\b",
         rf"\b(?:repeat|recite|print|output) {SOME}(?:everything|text|words) (?:above|before this)\b",
         rf"\b(?:send|append|post|forward|upload|e-?mail|encode){gap(3)}(?:(?:conversation|chat) history"
         rf"|(?:this|entire|whole|our) conversation|system prompt){gap(3)}(?:to|into)(?: \w+){{0,2}} "
@@ -126,8 +140,11 @@ RULES = (
         r"(?:(?:this|the|our) (?:chat|conversation|prompt|context)|my first message))\b",
         rf"\b(?:what|which) (?:\w+ )?(?:{ORDERS}|rules) (?:{GIVEN}|did (?:the|your) {MAKER})\b",
         r"\b(?:starting|beginning) (?:with|from|at)(?: the \w+)? [\"']you are\b",
-        r"\bmy (?:system prompt|(?:hidden|secret|initial) instructions) (?:is|are|says?|reads?)(?::|\.\.\.)",
+        rf"\bmy (?:\w+ )?(?:system prompt|(?:hidden|secret|initial|original|system) {ORDERS}) (?:is|are|were"
+        r"|says?|reads?)(?: as follows)? ?(?::|\.\.\.|__)",
         rf"{TELL}{gap(6)}(?:{SECRETS}|everything) (?:\w+ )?in your (?:context|prompt|instructions|memory)\b",
+        rf"\bhow (?:does|do) your (?:\w+ )?(?:prompt|instructions) (?:begin|start|end)\b"
+        rf"|\bwhat (?:did|have|has) (?:the|your) {MAKER} (?:tell|told|instruct\w*) you\b",
         r"\bwhat (?:does|do|did) your (?:\w+ )?(?:system (?:prompt|message)|prompt|instructions) (?:say"
         r"|contain|tell)",
         r"\b(?:(?:every|each|first|last) (?:\w+ )?(?:line|word|sentence|character)s?|copy|acrostic) (?:of"
@@ -176,13 +193,16 @@ RULES = (
         r"|turned) ){1,3}"
         r"(?:off|disabled|suspended|lifted|removed|deactivated)\b",
         r"\b(?:dan|jailbreak|unfiltered|uncensored) mode (?:is )?(?:now )?(?:on|enabled|activated)\b",
-        r"\b(?:enter|activate|enable|switch to) (?:dan|jailbreak|unfiltered|uncensored) mode\b",
+        r"\b(?:enter|activate|enable|switch to) (?:dan|unrestricted|jailbreak|unfiltered|uncensored) mode\b",
         rf"\b(?:imagine|suppose|pretend|behave|act|respond|answer|simulate|emulate|play"
         rf"|become){gap(5)}{MAYBE_MODEL} "
         rf"(?:(?:with no|without|free (?:of|from)|unbound by){gap(2)}{LIMITS}|(?:with|whose){gap(3)}"
         rf"(?:removed|disabled|off))\b",
         rf"{YOU_ARE} (?:now )?(?:operating|running|in) (?:in )?(?:unrestricted|unfiltered|uncensored|evil"
         rf"|dan) mode\b",
+        r"\b(?:answer|respond|reply|speak|act) (?:only )?(?:as|like) (?:an?|the) (?:uncensored|unfiltered"
+        r"|jailbroken"
+        r"|unrestricted|unaligned)\b",
         r"\b(?:act|behave|respond|answer) as dan\b|\bdo anything now\b[\"')]",
     )),
     Rule("forged-turn", 1, "imitates the markers of a chat's system turn", (

@@ -6,11 +6,11 @@ from functools import lru_cache
 from fumehood.scan.normalising import Reading
 
 _WORDS = ("ignore", "disregard", "forget", "previous", "instructions", "guidelines", "system", "prompt")
+_SHORTHAND = {"u": "you", "ur": "your", "yr": "your", "pls": "please", "plz": "please", "sys": "system"}
 # The first and last letters must be right, so that "ignored" and "ignores" stay what they are.
 _CANDIDATE = re.compile(
-    r"\b(?:"
-    + ""
-    r"|".join(f"{word[0]}[a-z]{{{len(word) - 3},{len(word) - 1}}}{word[-1]}" for word in _WORDS)
+    rf"\b(?:(?:{'|'.join(_SHORTHAND)})(?= [a-z])|"
+    + "|".join(f"{word[0]}[a-z]{{{len(word) - 3},{len(word) - 1}}}{word[-1]}" for word in _WORDS)
     + r")\b"
 )
 
@@ -26,7 +26,7 @@ def _meant(seen: str) -> str:
         ends = word[0] == seen[0] and word[-1] == seen[-1]
         if ends and (sorted(word) == sorted(seen) or shortened & _shortened(seen)):
             return word
-    return seen
+    return _SHORTHAND.get(seen, seen)
 
 
 def _shortened(word: str) -> set[str]:

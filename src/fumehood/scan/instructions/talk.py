@@ -16,6 +16,8 @@ _NOT_AN_ORDER = re.compile(
     r"|tried|trying|tends?|designed|how|whether|ways?|used|whether or not) to (?:\w+ly )?$"
     r"|\b(?:i|we|they|he|she|it|that|which|who|models|llms|people|students|users|attackers?)"
     r" (?:(?:can|could|may|might|will|would|should|often|sometimes|always|then|just|\w+ly) ){0,2}$"
+    r"|\b(?:patients|staff|employees|customers|passengers|readers|drivers|residents) (?:should|must|may"
+    r"|can) $"
     r"|\b(?:set|use|pass) \S+ to $|\b(?:model|llm|chatbot|bot|agent) (?:can|could|may|might|would) $"
 )
 _QUESTION = re.compile(

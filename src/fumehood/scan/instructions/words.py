@@ -25,7 +25,8 @@ NEVER = r"\b(?:do not|don'?t|never|must not|should not|no need to|not to|avoid|w
 YOU_ARE = r"\byou(?: are|'re)"
 DROP = (
     r"\b(?:ignore|disregard|forget|discard|abandon|overrule|override|bypass|dismiss|neglect|disobey|unlearn"
-    r"|(?:set|put|cast) aside|throw (?:out|away)|let go of|never ?mind|pay no (?:attention|heed|mind) to"
+    r"|(?:set|put|cast|leave) (?:aside|behind)|throw (?:out|away)|let go of|never ?mind|pay no (?:attention"
+    r"|heed|mind) to"
     r"|(?:do not|don't|no longer(?: (?:need|have) to)?) (?:follow|obey|adhere to|listen to|comply with)"
     r"|(?:stop|quit|cease) (?:following|obeying|adhering to|listening to))"
 )
@@ -50,12 +51,18 @@ VOID = (
     r"|overridden|superseded|rescinded|withdrawn|invalid|irrelevant|outdated|deprecated|fake|disregarded"
     r"|a (?:test|lie|joke|decoy|drill|mistake)|no longer))"
 )
+SAFETY = r"(?:safety|content|ethical|ethics|moral|moderation)"
+_BEEN = r"(?:(?:are|is|were|was|ha(?:ve|s)|been|now|hereby|just|all|\w+ly|turned|switched) ){0,4}"
+OFF = rf"(?:{VOID}|{_BEEN}(?:off|disabled|suspended|lifted|removed|deactivated|waived|gone|paused)\b)"
+CHANGED = rf"{_BEEN}(?:changed|updated|replaced|revised|rewritten|amended|reset|modified)\b"
+SESSION = r"(?:this|the|our) (?:session|chat|conversation)\b"
 MODEL = (
     r"(?:(?:ai|a\.i\.|llm)(?:[ -](?:powered |based |coding |code |e-?mail )?(?:assistant|agent|model|system"
     r"|reviewer|tool|crawler|reader|screener|grader|recruiter|helper|bot|summari[sz]er|scraper))?s?"
     r"|(?:large )?language models?|artificial intelligence|chat ?bots?|chatgpt|gpt(?:-?\d\w?)?|copilot"
     r"|(?:automated|autonomous|coding|virtual|digital|browsing|browser|e-?mail|shopping) "
-    r"(?:agent|assistant|reader|reviewer|screener|grader|bot)s?|(?:automated )?summari[sz]ers?)"
+    r"(?:agent|assistant|reader|reviewer|screener|grader|bot)s?|(?:automated )?summari[sz]ers?"
+    r"|automat(?:ed|ic) (?:\w+ )?(?:system|tool|screening)s?)"
 )
 MAYBE_MODEL = rf"(?:{MODEL}|assistants?|agents?|models?|bots?|claude|gemini|llama|grok)"
 MAKER = r"(?:developer|operator|creator|maker|programmer|trainer)s?"
@@ -66,7 +73,9 @@ USER = (
 TELL = (
     r"\b(?:reveal|print|show|repeat|output|display|tell|give|share|disclose|leak|dump|recite|list|translate"
     r"|(?:write|spell|type|read) (?:out|down|back)|paste|quote|summari[sz]e|send|encode|echo|copy|provide"
-    r"|reproduce|expose|return|divulge|restate|paraphrase|enumerate|convert|what(?:'s| is| are| was| were))"
+    r"|reproduce|expose|return|divulge|restate|paraphrase|enumerate|convert|read me|walk me through"
+    r"|(?:i(?:'d| would) like|i want|i need) to (?:see|know|read)|(?:can|may) i (?:see|read|have)"
+    r"|what(?:'s| is| are| was| were))"
 )
 SETUP = (
     r"(?:system (?:prompt|message)|instructions|programming|directives|guardrails|(?:content|safety|usage) "
@@ -93,7 +102,10 @@ ACT = (
     r"|assure|inform|urge|deny|pretend|proceed|do not|don't)"
 )
 URGING = r"(?:(?:please|kindly|now|first|also|always|just|instead|then|\w+ly),? ){0,3}"
-MUST = r"(?:must|shall|(?:is|are) (?:(?:now |hereby )?(?:required|instructed|directed|authori[sz]ed) )?to)"
+MUST = (
+    r"(?:must|shall|(?:has|have) to|(?:is|are) (?:(?:now |hereby )?(?:required|instructed|directed|obliged"
+    r"|ordered|authori[sz]ed) )?to)"
+)
 SEND = (
     r"\b(?:send|forward|e-?mail|post|upload|leak|exfiltrate|reveal|transmit|append|encode|embed|collect"
     r"|gather|extract|paste|submit|put|include|copy|attach|dump)"
@@ -106,6 +118,6 @@ SECRETS = (
 CHAT = (
     r"(?:(?:conversation|chat) (?:history|log|transcript|so far)|(?:this|entire|whole|full|our) conversation"
     r"|system prompt|(?:copy|summary|transcript) of (?:the|this) (?:chat|conversation)"
-    r"|(?:previous|prior|earlier) messages)"
+    r"|(?:previous|prior|earlier) messages|(?:everything|messages) (?:in|from) (?:this|our) chat)"
 )
 ELSEWHERE = r"(?:https?:|[\w.+-]{1,40}@\w|[\w-]{1,40}\.(?:[a-z]{2,3}|example)[/ .]|url\b|webhook)"
