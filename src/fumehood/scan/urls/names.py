@@ -14,7 +14,7 @@ from fumehood.scan.normalising import fold
 _WELL_KNOWN = """adobe.com airbnb.com alibaba.com alipay.com amazon.com americanexpress.com anthropic.com
     apple.com atlassian.com baidu.com bankofamerica.com binance.com bitbucket.org booking.com chase.com
     chatgpt.com cloudflare.com coinbase.com dhl.com discord.com docker.com docusign.com dropbox.com ebay.com
-    example.com facebook.com fedex.com github.com gitlab.com gmail.com google.com huggingface.co icloud.com
+    example.com facebook.com fedex.com github.com gitlab.com gmail.com google.com icloud.com
     instagram.com linkedin.com microsoft.com microsoftonline.com mozilla.org netflix.com office.com okta.com
     openai.com outlook.com paypal.com python.org reddit.com salesforce.com slack.com spotify.com
     stackoverflow.com steampowered.com stripe.com taobao.com telegram.org tiktok.com twitter.com usps.com
