@@ -10,7 +10,9 @@ _RAW_OR_IN_JSON = re.compile(rf"(?:\x1b|\\{{1,8}}+u001[bB]){_PARAMETERS}")
 
 def is_coloured(text: str) -> bool:
     """A search for one character is far faster than one for several."""
-    return "\x1b" in text or ("\\" in text and "\\u001" in text)
+    if "\x1b" in text and "\x1b[" in text:
+        return True
+    return "\\" in text and "\\u001" in text and ("\\u001b[" in text or "\\u001B[" in text)
 
 
 class Uncoloured:
