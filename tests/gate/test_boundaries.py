@@ -126,6 +126,13 @@ def test_a_misspelt_table_is_warned_of(make_gate):
         gate.session()
 
 
+def test_a_filter_for_an_undeclared_tool_is_warned_of(make_gate):
+    gate = make_gate(filters={"output": [{"scan": "secrets", "tools": ["fecth"]}]})
+    gate.tool(lambda: None, name="fetch", tier=0)
+    with pytest.warns(FumehoodWarning, match="names the tool fecth"):
+        gate.session()
+
+
 def test_a_hidden_tool_comes_back_and_has_help(make_gate):
     gate = make_gate()
 

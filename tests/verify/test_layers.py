@@ -138,7 +138,9 @@ LAYERS = {
         "AUD-2", [("audit/verify.py", "    has_key = os", "    return Report()\n    has_key = os")]
     ),
     "scrubbing": Layer(
-        "SEC-2", [("sandbox/network.py", "of_the_gate(scrubbed(value, secrets.redactor()))", "value")], "SEC-1"
+        "SEC-2",
+        [("sandbox/network.py", "of_the_gate(scrubbed(value, secrets.redactor()))", "value")],
+        "SEC-1",
     ),
     "placeholders": Layer(
         "SEC-1",

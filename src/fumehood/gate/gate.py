@@ -151,6 +151,11 @@ class Gate:
             if name not in self._tools and (meant := get_close_matches(name, bare, 1, 0.85)):
                 message = f"tools.{name} has no function, and does not guard {meant[0]}; is it misspelt?"
                 warnings.warn(message, FumehoodWarning, stacklevel=3)
+        for stage, filters in asdict(self.policy.filters).items():
+            named = {name for each in filters for name in each.tools or ()}
+            for name in sorted(named - {*self._tools, *self.policy.tools}):
+                message = f"filters.{stage} names the tool {name}, which is not declared; is it misspelt?"
+                warnings.warn(message, FumehoodWarning, stacklevel=3)
 
     def _narrowed(self, policy: Policy, other: AnyPolicy | None) -> Policy:
         if other is None:

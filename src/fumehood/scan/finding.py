@@ -8,7 +8,7 @@ SEVERITIES: tuple[Severity, ...] = ("low", "medium", "high", "critical")
 
 
 class Finding(NamedTuple):
-    """`text[start:end]` is what was found, on the 1-based `line`. Of that text it holds only a module's name."""
+    """`text[start:end]` is what was found, on the 1-based `line`. It quotes only a module's name."""
 
     kind: str
     start: int
