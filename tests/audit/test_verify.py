@@ -158,7 +158,7 @@ def test_a_record_without_its_newline_just_continues(fill, listed, problems):
 @pytest.mark.parametrize("ending", [b"", b" [torn]\n"])
 def test_an_edit_cannot_pose_as_a_crash(ending, fill, problems):
     path = fill(2)
-    rearrange(path, [1, lines_of(path)[1].replace(b"ada", b"bob")[:-1] + ending])
+    rearrange(path, [1, lines_of(path)[1].replace(b'"ada"', b'"bob"')[:-1] + ending])
     assert problems() == [("edited", 2, 2)]
     fill(1)
     assert problems()
