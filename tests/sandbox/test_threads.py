@@ -104,6 +104,14 @@ def test_a_signal_handler_may_close_the_sandbox(program):
     assert program(script).communicate() == ("SandboxError('the sandbox is closed')\n", "")
 
 
+def test_a_signal_that_another_thread_takes_is_handled_too(program):
+    elsewhere = "import threading, time; threading.Thread(target=time.sleep, args=[60], daemon=True).start()"
+    blocked = "import signal; signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM])"
+    script = ALARM.format(handler="lambda *_: box.close()", call="run('echo; sleep 300', on_stdout=soon)")
+    process = program(f"{elsewhere}\n{blocked}{script}")
+    assert process.communicate(timeout=50) == ("SandboxError('the sandbox is closed')\n", "")
+
+
 def test_a_fork_cannot_use_or_close_its_parents_sandbox_and_can_make_its_own(program):
     child = program("""
 import warnings; warnings.simplefilter("ignore", DeprecationWarning)

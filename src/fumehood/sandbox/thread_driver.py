@@ -24,7 +24,8 @@ from fumehood.sandbox.steps import Aside, Background, Notify, Step, Steps, Until
 T = TypeVar("T")
 _READ_SIZE = (120 << 10,)  # Below the size that malloc would map afresh each time.
 _SEND_PATIENCE = 30.0
-_LONGEST_SLEEP = 3600.0
+_LONGEST_SLEEP = 1.0
+"""A signal that comes just before a wait, or to another thread, is handled only once that wait ends."""
 _QUIETLY = (_socket.MSG_NOSIGNAL,)
 _TORN = "the caller was interrupted halfway through a message, so the sandbox was ended"
 
@@ -103,7 +104,9 @@ class ThreadDriver:
     def _until(self, ready: Any, deadline: float | None) -> bool:
         self._flush()
         while not ready() and not self._link.failure:
-            patience = None if deadline is None else min(max(deadline - time.monotonic(), 0), _LONGEST_SLEEP)
+            patience = _LONGEST_SLEEP
+            if deadline is not None:
+                patience = min(max(deadline - time.monotonic(), 0), patience)
             if self._reading:
                 self._sleep(patience)
             else:
@@ -112,18 +115,18 @@ class ThreadDriver:
                 return bool(ready() or self._link.failure)
         return True
 
-    def _sleep(self, patience: float | None) -> None:
+    def _sleep(self, patience: float) -> None:
         self._sleepers += 1
         try:
             self._changed.wait(patience)
         finally:
             self._sleepers -= 1
 
-    def _read(self, patience: float | None) -> None:
+    def _read(self, patience: float) -> None:
         self._reading = True
         try:
             self._lock.release()
-            events = self._readable.poll(None if patience is None else patience * 1000)
+            events = self._readable.poll(patience * 1000)
         finally:
             try:
                 self._relock()
