@@ -5,9 +5,11 @@ finalizer may ask for one at any moment, and none of them should keep the interp
 """
 
 import _thread
+import atexit
 import heapq
 import itertools
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -62,11 +64,41 @@ class _Clock:
             return None
 
 
+_starting: set[object] = set()
+_exiting: list[int] = []
+"""The thread that is ending the process, once one is."""
+
+
 def detach(work: Callable[[], object]) -> None:
-    _thread.start_new_thread(work, ())
+    """Before 3.11.6, Python crashes if a thread begins as it finalizes. So an exit lets each begin first."""
+
+    def run() -> None:
+        _starting.discard(run)
+        work()
+
+    _starting.add(run)
+    try:
+        if _exiting and _thread.get_ident() not in _exiting:
+            _starting.discard(run)
+            return
+        _thread.start_new_thread(run, ())
+    except BaseException:
+        _starting.discard(run)
+        raise
+    if _exiting and _thread.get_ident() in _exiting:
+        _let_threads_begin()
+
+
+@atexit.register
+def _let_threads_begin() -> None:
+    _exiting[:] = [_thread.get_ident()]
+    give_up = time.monotonic() + 2
+    while _starting and time.monotonic() < give_up and not sys.is_finalizing():
+        time.sleep(0.001)
 
 
 _clock = _Clock()
 later = _clock.later
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_clock.reset)
+    os.register_at_fork(after_in_child=_starting.clear)
