@@ -52,6 +52,11 @@ class Cursor:
         self._enter(place.segment and f"{self._folder}/{place.segment}")
         self._offset, self._line = place.offset, place.ending
 
+    @property
+    def line(self) -> bytes:
+        """That of the record just handed out."""
+        return self._line
+
     def read(self) -> Iterator[Record]:
         """The records that were not yet handed out."""
         paths = segments.list_segments(self._folder)

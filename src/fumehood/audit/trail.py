@@ -18,14 +18,15 @@ _LONGEST_ERROR = 500
 
 class Trail:
     def __init__(self, policy: Policy, user: str | None = None, **subject: str | None) -> None:
-        """The subject is any of `sandbox`, `session` and `task`."""
+        """The subject is any of `sandbox`, `session` and `task`, and what a server knows of its client."""
         self._digest, self._user = policy.digest, user or account()
         self._subject: dict[str, object] = {name: value for name, value in subject.items() if value}
         self._log, self._pid = open_log(), os.getpid()
         self.scrub: Callable[[Any], Any] | None = None
         self._redact = redactor(policy.filters.audit)
-        if task := subject.get("task"):
-            self._subject["task"] = self._redact(task)
+        for name in ("task", "user_agent"):
+            if name in self._subject:
+                self._subject[name] = self._redact(self._subject[name])
         if (audit := policy.audit).syslog or audit.webhook or audit.otlp:
             from fumehood.audit.sinks import waking
 

@@ -21,6 +21,8 @@ _COMMANDS = {
     "stop": "end every sandbox now, and refuse new actions",
     "resume": "lift a stop",
     "audit": "list, follow and verify the audit log",
+    "serve": "serve sandboxes to many tenants, with E2B's API and a dashboard",
+    "tenant": "create the server's tenants, and their keys",
     "mcp": "serve a sandbox to an MCP client, or guard another MCP server",
     "hook": "decide a coding agent's tool call, as a Claude Code hook",
 }

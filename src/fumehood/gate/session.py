@@ -46,6 +46,7 @@ class Session:
         policy: Policy,
         grants: Iterable[Grant],
         parent: "Session | None" = None,
+        tenant: str | None = None,
     ) -> None:
         for name, value in (("user", user), ("prompt", prompt), ("task", task)):
             if not isinstance(value, str | None):
@@ -55,7 +56,9 @@ class Session:
         self._flow: Flow = parent._flow if parent else Flow("")
         lineage = (*(parent._caller.sessions if parent else ()), self.id)
         self._caller: Caller = Caller(user or account(), lineage, _held(grants, parent))
-        self._trail = Trail(policy, user, session=self.id, task=task)
+        self._subject: dict[str, str | None] = {"session": self.id, "task": task}
+        self._subject["tenant"] = parent._subject["tenant"] if parent else tenant
+        self._trail = Trail(policy, user, **self._subject)
         if secrets := gate.policy.secrets:  # The gate's, since its tools hold them whatever is narrowed away.
             from fumehood.scan.known import scrubber
 

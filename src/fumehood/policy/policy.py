@@ -175,6 +175,11 @@ def with_flags(
     return policy if stack is start else _build(stack)
 
 
+def laid_over(policy: Policy, settings: Settings) -> Policy:
+    """As if a file with these settings extended it."""
+    return _build(layers.lay(layers.Stack(_settings(policy), policy.stated, policy.sources), settings))
+
+
 def environment(policy: Policy, host: Mapping[str, str]) -> dict[str, str]:
     """The variables that the policy passes from the host, and over them the ones that it sets."""
     passed = {name: host[name] for name in host if passes(policy.env, name)} if policy.env.pass_ else {}

@@ -76,8 +76,8 @@ class Life:
         self._guard: Guard | None = None
         self.egress: Egress | None = None
         self._refusals: Refusals | None = None
-        user, *about = (session.user, session.id, session.task) if session else (None, None, None)
-        self.trail = Trail(self.policy, user, sandbox=self.id, session=about[0], task=about[1])
+        user, about = (session.user, session._subject) if session else (None, {})
+        self.trail = Trail(self.policy, user, sandbox=self.id, **about)
         self.trail.scrub = session._trail.scrub if session else None
         self.record_outcome = self.trail.outcome
         self._pid = os.getpid()

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from fumehood.escape import printable
 
 Record = Mapping[str, Any]
+_PERMISSIONS = ("tenant.create", "tenant.change", "tenant.resume", "key.create", "key.revoke")
 
 
 class Kind(NamedTuple):
@@ -29,11 +30,15 @@ def _is_approval(record: Record) -> bool:
 
 KINDS = (
     Kind("quarantine", True, lambda record: record.get("action") == "files.quarantine"),
+    Kind("login", True, lambda record: record.get("action") == "login" and record.get("effect") == "deny"),
     Kind("denial", True, lambda record: record.get("effect") == "deny"),
     Kind("question", False, lambda record: record.get("effect") == "ask"),
     Kind("grant", False, _decided("grant.issue", "grant.revoke", "grant.expire")),
     Kind("stop", True, _decided("stop")),
     Kind("resume", False, _decided("resume")),
+    Kind("tenant_stop", True, _decided("tenant.stop")),
+    Kind("export", True, _decided("export")),
+    Kind("permission", True, _decided(*_PERMISSIONS)),
     Kind("approval", False, _is_approval),
     Kind("waiver", True, lambda record: _what(record, "waived")),
     Kind("limit", True, lambda record: record.get("event") == "outcome" and record.get("limit")),

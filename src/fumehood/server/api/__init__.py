@@ -1,0 +1,24 @@
+"""fumehood's own routes, under /v1."""
+
+from fastapi import FastAPI, Request
+from sqlalchemy import select
+
+from fumehood.server import access
+from fumehood.server.access import needs
+from fumehood.server.store.scope import EVERYONE
+
+router = access.router()
+
+
+@router.get("/healthz")
+@needs()
+async def health(request: Request) -> dict[str, str]:
+    """503 while a service that every request needs is out of reach."""
+    server = request.app.state.server
+    await server.database.rows(EVERYONE, select(1))
+    await server.quotas.check()
+    return {"status": "ok"}
+
+
+def install(app: FastAPI) -> None:
+    app.include_router(router)

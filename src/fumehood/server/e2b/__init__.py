@@ -1,0 +1,21 @@
+"""E2B's protocol, as its SDKs speak it."""
+
+from typing import TYPE_CHECKING
+
+from fastapi import FastAPI
+from starlette.types import ASGIApp
+
+from fumehood.server.e2b import envd, interpreter, lifecycle
+
+if TYPE_CHECKING:
+    from fumehood.server.parts import Server
+
+
+def install(app: FastAPI) -> None:
+    for part in (lifecycle, envd, interpreter):
+        app.include_router(part.router)
+
+
+def with_ports(app: ASGIApp, server: "Server") -> ASGIApp:
+    """TO BE WRITTEN: requests for a sandbox's own ports go there, and never meet `app`."""
+    return app

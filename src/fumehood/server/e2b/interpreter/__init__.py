@@ -1,0 +1,5 @@
+"""TO BE WRITTEN."""
+
+from fumehood.server import access
+
+router = access.router()

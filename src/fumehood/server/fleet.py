@@ -1,0 +1,220 @@
+"""The sandboxes that this process runs. Each has a row, written before it starts and closed after it ends."""
+
+import asyncio
+import json
+import secrets
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from sqlalchemy import Connection, Row, func, select
+
+from fumehood.gate.gate import Gate
+from fumehood.gate.session import Session
+from fumehood.sandbox.asynchronous import AsyncSandbox
+from fumehood.sandbox.steps import Steps
+from fumehood.server import ceiling
+from fumehood.server.problems import Problem, not_found
+from fumehood.server.store.scope import Scope
+from fumehood.server.store.tables import sandboxes, tenants
+from fumehood.server.tenants import Account
+
+if TYPE_CHECKING:
+    from fumehood.server.access import Visit
+    from fumehood.server.parts import Server
+
+T = TypeVar("T")
+TIMEOUT, LONGEST_TIMEOUT, _LONGEST_METADATA = 300.0, 86400.0, 1 << 14
+_alive = sandboxes.c.ended.is_(None)
+
+
+class Live:
+    timer: asyncio.TimerHandle | None = None
+
+    def __init__(
+        self, visit: "Visit", box: AsyncSandbox, session: Session, metadata: Mapping[str, str]
+    ) -> None:
+        self.id, self.box, self.session, self.metadata = box.id, box, session, dict(metadata)
+        self.tenant, self.task, self.key = visit.tenant, session.task, visit.key
+        self.scope = Scope(self.tenant.name, self.task)
+        self.started = self.charged = self.expires = time.time()
+        self.token, self.traffic_token = secrets.token_urlsafe(24), secrets.token_urlsafe(24)
+        self.over = asyncio.Event()
+        self.reason = ""
+        """Why it ended."""
+        self._parts: dict[object, object] = {}
+
+    def part(self, kind: "Callable[[Live], T]") -> T:
+        """What a way in keeps of this sandbox, made at first use. Any `close()` is called at the end."""
+        if kind not in self._parts:
+            self._parts[kind] = kind(self)
+        return cast(T, self._parts[kind])
+
+    async def act(self, steps: Steps[T]) -> T:
+        """An action that `AsyncSandbox` has no public name for."""
+        return await self.box._driver.run(steps)
+
+    @property
+    def failure(self) -> str | None:
+        core = self.box._core
+        return str(core.failure()) if core.link.failure or core.expired else None
+
+
+class Fleet:
+    def __init__(self, server: "Server") -> None:
+        self._server = server
+        self.live: dict[str, Live] = {}
+        self.unfiled: dict[str, tuple[Live, float]] = {}
+        """Those that have ended, and when, but whose rows do not say so yet."""
+
+    async def create(
+        self,
+        visit: "Visit",
+        *,
+        policy: Mapping[str, object] | None = None,
+        timeout: float = TIMEOUT,
+        metadata: Mapping[str, str] | None = None,
+        gate: Gate | None = None,
+    ) -> Live:
+        """`policy` is the request's wish. `gate` is a copy of the tenant's, with more tools."""
+        server, tenant = self._server, visit.tenant
+        _check_timeout(timeout)
+        if len(json.dumps(metadata)) > _LONGEST_METADATA:
+            raise Problem(400, f"metadata can be at most {_LONGEST_METADATA} bytes")
+        await server.tenants.refuse_sharing()
+        session = tenant.session(visit.scope.task, ceiling.under(tenant.policy, policy), gate)
+        box = AsyncSandbox(session=session, backend=tenant.backend, preload=server.settings.preload)
+        live = Live(visit, box, session, metadata or {})
+        live.expires += timeout
+        return await server.upkeep.finish(self._start(live))
+
+    async def _start(self, live: Live) -> Live:
+        try:
+            await self._server.database.write(Scope(live.tenant.name), lambda c: self._file(c, live))
+        except Problem as problem:
+            if problem.status == 503:  # It may have been committed all the same.
+                self.unfiled[live.id] = live, live.started
+            raise
+        self.live[live.id] = live
+        try:
+            await live.box
+        except BaseException:
+            await self.end(live, "it could not start")
+            raise
+        if live.reason:
+            raise Problem(409, f"the sandbox has ended: {live.reason}")
+        self._set_timer(live)
+        return live
+
+    def _file(self, connection: Connection, live: Live) -> None:
+        """The tenant's row is locked, so the count holds across replicas, and a stop misses nothing."""
+        scope = Scope(live.tenant.name)
+        account = Account.of(connection.execute(scope.select(tenants).with_for_update()).one())
+        if account.stopped:
+            raise stopped(account)
+        count = connection.execute(select(func.count()).where(scope.filter(sandboxes), _alive)).scalar_one()
+        self._server.quotas.admit_sandbox(connection, account, count)
+        row = {"id": live.id, "tenant": scope.tenant, "task": live.task, "key": live.key.id}
+        row |= {"replica": self._server.id, "metadata": json.dumps(live.metadata)}
+        connection.execute(sandboxes.insert(), row | {"started": live.started, "expires": live.expires})
+
+    def find(self, scope: Scope, id: str) -> Live:
+        if (live := self.live.get(id)) and scope.covers(*live.scope) and not live.failure:
+            return live
+        raise not_found("sandbox", id)
+
+    async def listed(self, scope: Scope) -> list[Row[Any]]:
+        """The rows of the live ones on every replica, the newest first."""
+        query = scope.select(sandboxes).where(_alive).order_by(sandboxes.c.started.desc())
+        return [row for row in await self._server.database.rows(scope, query) if row.id not in self.unfiled]
+
+    async def extend(self, live: Live, timeout: float) -> None:
+        """It now ends that many seconds from now."""
+        _check_timeout(timeout)
+        expires = time.time() + timeout
+        change = live.scope.update(sandboxes).where(sandboxes.c.id == live.id).values(expires=expires)
+        await self._server.database.change(live.scope, change)
+        live.expires = expires
+        self._set_timer(live)
+
+    def _set_timer(self, live: Live) -> None:
+        if live.timer:
+            live.timer.cancel()
+        if not live.reason:
+            live.timer = asyncio.get_running_loop().call_later(
+                live.expires - time.time(), lambda: self._server.upkeep.aside(self.end(live, "it timed out"))
+            )
+
+    async def end(self, live: Live, reason: str) -> None:
+        """Returns once its processes are gone. Never refused, even with the database down."""
+        if not live.reason:
+            live.reason = reason
+            del self.live[live.id]
+            self.unfiled[live.id] = live, time.time()
+            self._server.upkeep.aside(self._end(live))
+        await live.over.wait()
+
+    async def _end(self, live: Live) -> None:
+        try:
+            if live.timer:
+                live.timer.cancel()
+            await live.box.close()
+            for part in live._parts.values():
+                getattr(part, "close", bool)()
+            with suppress(Problem):
+                await self.file_end(live.id)
+        finally:
+            live.over.set()
+
+    async def file_end(self, id: str) -> None:
+        if not (entry := self.unfiled.get(id)):
+            return
+        live, ended = entry
+
+        def close(connection: Connection) -> None:
+            change = sandboxes.update().where(sandboxes.c.id == id, _alive)
+            if connection.execute(change.values(ended=ended, reason=live.reason)).rowcount:
+                self._server.quotas.spend_time(connection, live.tenant.name, max(ended - live.charged, 0))
+
+        await self._server.database.write(Scope(live.tenant.name), close)
+        self.unfiled.pop(id, None)
+
+    async def kill(self, visit: "Visit", id: str) -> None:
+        """Wherever it runs. Another replica sees its row closed within a second."""
+        reason = f"{visit.key.name} ended it"
+        if id in self.live:
+            await self.end(self.find(visit.scope, id), reason)
+            return
+        change = visit.scope.update(sandboxes).where(sandboxes.c.id == id, _alive)
+        if id in self.unfiled or not await self._server.database.change(
+            visit.scope, change.values(ended=time.time(), reason=reason)
+        ):
+            raise not_found("sandbox", id)
+
+    async def stop(self, visit: "Visit", reason: str) -> int:
+        """The tenant's emergency stop. Returns how many sandboxes it ended here."""
+        scope = visit.whole_tenant()
+        order = f"{visit.key.name} ordered an emergency stop" + f" ({reason:.200})" * bool(reason)
+        try:
+            await self._server.database.change(scope, scope.update(tenants).values(stopped=order))
+        finally:
+            ours = [live for live in self.live.values() if live.tenant.name == scope.tenant]
+            await asyncio.gather(*(self.end(live, order) for live in ours))
+        await self._server.approvals.withdraw_all(scope)
+        visit.record("tenant.stop", {"reason": reason[:200], "ended": [live.id for live in ours]})
+        return len(ours)
+
+    async def resume(self, visit: "Visit") -> None:
+        scope = visit.whole_tenant()
+        visit.record("tenant.resume", {})
+        await self._server.database.change(scope, scope.update(tenants).values(stopped=None))
+
+
+def stopped(account: Account) -> Problem:
+    return Problem(403, f"denied by stop: {account.stopped}; an admin can lift it", rule="stop")
+
+
+def _check_timeout(timeout: float) -> None:
+    if not 0 <= timeout <= LONGEST_TIMEOUT:
+        raise Problem(400, f"a sandbox's timeout is from 0 to {LONGEST_TIMEOUT:.0f} seconds")

@@ -1,0 +1,193 @@
+"""The audit log's copy in the database, which tenants search.
+
+Every action is first a line in this host's chained log, like any other sandbox's. The copy is made by reading
+that log on from the last line copied, so a crash at any point loses nothing and repeats nothing. Where the
+database is shared, no answer leaves before the records behind it are there.
+"""
+
+import asyncio
+import hashlib
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Select, select, tuple_
+
+from fumehood.audit import chain, keyfile, reader, segments
+from fumehood.audit.sinks.events import kind_of
+from fumehood.audit.verify import verify
+from fumehood.errors import AuditError
+from fumehood.server.problems import Problem, not_found
+from fumehood.server.store.database import Database
+from fumehood.server.store.scope import EVERYONE, Scope
+from fumehood.server.store.tables import records
+from fumehood.state import state_path
+
+_BATCH = 200
+_INDEXED = ("tenant", "task", "sandbox", "action", "effect")
+
+
+class Search(NamedTuple):
+    """Times are in the log's own format, or a start of it. `before` is the id of a record."""
+
+    text: str | None = None
+    action: str | None = None
+    effect: str | None = None
+    sandbox: str | None = None
+    task: str | None = None
+    kind: str | None = None
+    """Of critical event; "*" is any."""
+    since: str | None = None
+    until: str | None = None
+    before: str | None = None
+
+
+class Stored(NamedTuple):
+    id: str
+    kind: str | None
+    line: str
+
+    @property
+    def record(self) -> dict[str, Any]:
+        return reader.decode(self.line.encode()) or {}
+
+
+class Chain(NamedTuple):
+    """It says nothing of how much any tenant has done."""
+
+    is_whole: bool
+    detail: str
+
+
+class Records:
+    def __init__(self, database: Database) -> None:
+        """The log must have a record already, and so a key."""
+        self._database, self._state = database, state_path()
+        self._folder, self._key = segments.log_folder(self._state), keyfile.read_key(self._state)
+        self.log = hashlib.sha256(self._key.seal(0, b"", b"", b"")[1]).hexdigest()[:12]
+        self._cursor: reader.Cursor | None = None
+        self._copied, self._rounds, self._whole = 0, 0, 0
+        self._turn, self._checking = asyncio.Lock(), asyncio.Lock()
+
+    async def settle(self) -> None:
+        """Returns once all that was in the log is in the database. Those who wait share one commit."""
+        wanted = self._rounds + 1
+        async with self._turn:
+            while self._whole < wanted:
+                self._rounds = begun = self._rounds + 1
+                if await self._copy() < _BATCH:
+                    self._whole = begun
+                else:
+                    await asyncio.sleep(0)
+
+    async def _copy(self) -> int:
+        cursor, self._cursor = self._cursor, None  # After a failure, the database says where we are.
+        cursor = cursor or await self._database.read(EVERYONE, self._resume, is_slow=True)
+        if rows := list(islice(self._rows(cursor), _BATCH)):
+            await self._database.write(
+                EVERYONE, lambda connection: connection.execute(records.insert(), rows)
+            )
+            self._copied = rows[-1]["seq"]
+        self._cursor = cursor
+        return len(rows)
+
+    def _rows(self, cursor: reader.Cursor) -> Iterator[dict[str, Any]]:
+        last = self._copied
+        for record in cursor.read():
+            if record["seq"] > last:
+                last, kind = record["seq"], kind_of(record)
+                yield {name: record.get(name) for name in ("seq", "time", *_INDEXED)} | {
+                    "log": self.log,
+                    "kind": kind and kind.name,
+                    "line": cursor.line.decode().rstrip("\n"),
+                }
+
+    def _resume(self, connection: Connection) -> reader.Cursor:
+        newest = select(records).where(records.c.log == self.log).order_by(records.c.seq.desc()).limit(1)
+        if not (row := connection.execute(newest).first()):
+            return reader.Cursor(self._folder, lambda *_: None)
+        earlier = [
+            path for path in segments.list_segments(self._folder) if segments.first_seq(path) <= row.seq
+        ]
+        cursor = reader.Cursor(self._folder, lambda *_: None, earlier[-1] if earlier else "")
+        self._copied = row.seq
+        if earlier and not any(cursor.line.decode().rstrip("\n") == row.line for _ in cursor.read()):
+            raise AuditError(
+                f"the audit log in {self._state} lacks record {row.seq}, which the database has: it was "
+                "cut or replaced. Restore it, or start a new log by moving audit.key and audit/ elsewhere"
+            )
+        return cursor
+
+    async def search(self, scope: Scope, search: Search, limit: int = 100) -> list[Stored]:
+        """The newest first."""
+        await self.settle()
+
+        def find(connection: Connection) -> list[Stored]:
+            query, order = _narrowed(scope.select(records), search), (records.c.time, *records.primary_key)
+            if search.before:
+                last = _one(connection, scope, search.before)
+                query = query.where(tuple_(*order) < tuple_(last.time, last.log, last.seq))
+            rows = connection.execute(query.order_by(*(column.desc() for column in order)).limit(limit))
+            return [Stored(f"{row.log}-{row.seq}", row.kind, row.line) for row in rows]
+
+        return await self._database.read(scope, find, is_slow=True)
+
+    async def get(self, scope: Scope, id: str) -> Stored:
+        await self.settle()
+        row = await self._database.read(scope, lambda connection: _one(connection, scope, id))
+        return Stored(id, row.kind, row.line)
+
+    async def chain(self) -> Chain:
+        """Check this host's log, and that the database has exactly its lines. It reads both, so is slow."""
+        if self._checking.locked():
+            raise Problem(429, "the chain is being checked already", {"Retry-After": "1"})
+        async with self._checking:
+            await self.settle()
+            report = await asyncio.to_thread(verify, self._state)
+            if report.problems:
+                return Chain(
+                    False, f"a record was {report.problems[0].kind}; `fumehood audit verify` says more"
+                )
+            if not await self._database.read(EVERYONE, self._is_faithful, is_slow=True):
+                return Chain(False, "the database's copy differs from the log")
+            return Chain(True, "every record is authentic and in its place, and the database's copy is exact")
+
+    def _is_faithful(self, connection: Connection) -> bool:
+        upto, previous = self._copied, chain.ORIGIN
+        query = (
+            select(records).where(records.c.log == self.log, records.c.seq <= upto).order_by(records.c.seq)
+        )
+        for row in connection.execute(query.execution_options(yield_per=1000)):
+            link, record = chain.parse(line := row.line.encode()), reader.decode(line)
+            if not (link and record and self._key.made(line, link) and link.prev == previous.mac):
+                return False
+            if (row.tenant, row.time, row.effect) != tuple(map(record.get, ("tenant", "time", "effect"))):
+                return False
+            previous = link
+        return previous.seq == upto
+
+
+def _one(connection: Connection, scope: Scope, id: str) -> Any:
+    log, _, seq = id.partition("-")
+    if seq.isascii() and seq.isdigit() and len(seq) <= 16:
+        query = scope.select(records).where(records.c.log == log, records.c.seq == int(seq))
+        if row := connection.execute(query).first():
+            return row
+    raise not_found("record", id)
+
+
+def _narrowed(query: Select[Any], search: Search) -> Select[Any]:
+    column = records.c
+    for name in ("effect", "sandbox", "task"):
+        if value := getattr(search, name):
+            query = query.where(column[name] == value)
+    if search.action:
+        query = query.where((column.action + ".").startswith(search.action + ".", autoescape=True))
+    if search.kind:
+        query = query.where(column.kind.is_not(None) if search.kind == "*" else column.kind == search.kind)
+    if search.text:  # As a line spells it.
+        spelled = chain.encode_fields({"": search.text}).decode()[len(',"":"') : -1]
+        query = query.where(column.line.icontains(spelled, autoescape=True))
+    if search.since:
+        query = query.where(column.time >= search.since)
+    return query.where(column.time <= search.until) if search.until else query

@@ -1,0 +1,7 @@
+"""TO BE WRITTEN."""
+
+from fastapi import FastAPI
+
+
+def install(app: FastAPI) -> None:
+    pass

@@ -1,0 +1,136 @@
+"""What the server does unasked: copy records, charge for time, obey the database, and tidy after the dead."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from sqlalchemy import Connection, select
+
+from fumehood.errors import FumehoodError
+from fumehood.server.approvals import withdrawal
+from fumehood.server.store.scope import EVERYONE
+from fumehood.server.store.tables import approvals, keys, replicas, sandboxes, tenants
+
+if TYPE_CHECKING:
+    from fumehood.server.parts import Server
+
+T = TypeVar("T")
+_PACE, _SILENCE = 0.5, 30.0
+"""Seconds between rounds; and without one, after which a replica counts as dead."""
+_alive = sandboxes.c.ended.is_(None)
+
+
+class Upkeep:
+    def __init__(self, server: "Server") -> None:
+        self._server = server
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._due = asyncio.Event()
+        self._complaint = ""
+
+    def aside(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
+        """It outlasts the request that began it, and the server's end waits for it."""
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def finish(self, work: Coroutine[Any, Any, T]) -> T:
+        """Even if the caller is cancelled."""
+        return await asyncio.shield(self.aside(work))
+
+    def soon(self) -> None:
+        self._due.set()
+
+    async def begin(self) -> None:
+        """Whatever our last life left open died with it."""
+        await self._server.database.write(
+            EVERYONE, lambda c: _bury(c, self._server.id, "the server restarted")
+        )
+        await self._round()
+        self._keeping = asyncio.create_task(self._keep())
+
+    async def clear(self) -> None:
+        fleet = self._server.fleet
+        await asyncio.gather(*(fleet.end(live, "the server stopped") for live in list(fleet.live.values())))
+
+    async def end(self) -> None:
+        self._keeping.cancel()
+        await self.clear()
+        await asyncio.gather(self._keeping, *self._tasks, return_exceptions=True)
+        with suppress(FumehoodError):
+            await self._server.database.write(
+                EVERYONE, lambda c: _bury(c, self._server.id, "the server stopped")
+            )
+            await self._server.records.settle()
+        for tenant in self._server.tenants.take_idle(0):
+            tenant.rest()
+
+    async def _keep(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_PACE):
+                    await self._due.wait()
+            self._due.clear()
+            complaint = ""
+            try:
+                await self._round()
+            except Exception as error:
+                complaint = f"{error}" + f": {error.__cause__}" * bool(error.__cause__)
+            if complaint and not self._complaint:
+                self._server.warn(complaint)
+            self._complaint = complaint
+
+    async def _round(self) -> None:
+        server, fleet, now = self._server, self._server.fleet, time.time()
+        for live in fleet.live.values():
+            live.tenant.used = time.monotonic()
+            if failure := live.box._core.started and live.failure:
+                self.aside(fleet.end(live, failure))
+        for tenant in server.tenants.take_idle():
+            self.aside(asyncio.to_thread(tenant.rest))
+        for id in [id for id, (live, _) in fleet.unfiled.items() if live.over.is_set() or not live.reason]:
+            await fleet.file_end(id)
+        running, spent, over = list(fleet.live.values()), Counter[str](), list(server.approvals.abandoned)
+        for live in running:
+            spent[live.tenant.name] += max(now - live.charged, 0)  # type: ignore[assignment]
+
+        reasons = await server.database.write(EVERYONE, lambda c: self._confer(c, spent, over))
+        server.approvals.abandoned.difference_update(over)
+        for live in running:
+            live.charged = now
+            if reason := reasons.get(live.id, "it was ended on another replica"):
+                self.aside(fleet.end(live, reason))
+        await server.records.settle()
+
+    def _confer(self, connection: Connection, spent: Counter[str], over: list[str]) -> dict[str, str | None]:
+        """For each of our open rows, why that sandbox must end, if it must."""
+        us, now = self._server.id, time.time()
+        if not connection.execute(replicas.update().where(replicas.c.id == us).values(seen=now)).rowcount:
+            connection.execute(replicas.insert().values(id=us, seen=now))
+        for dead in connection.scalars(select(replicas.c.id).where(replicas.c.seen < now - _SILENCE)).all():
+            _bury(connection, dead, "its server is gone")
+        if over:
+            connection.execute(withdrawal().where(approvals.c.id.in_(over)))
+        if not spent:
+            return {}
+        spend = self._server.quotas.spend_time
+        overdrawn = {name: spend(connection, name, spent[name]) for name in sorted(spent)}
+        rows = connection.execute(
+            select(sandboxes.c.id, sandboxes.c.tenant, tenants.c.stopped, keys.c.revoked)
+            .join(tenants, tenants.c.tenant == sandboxes.c.tenant)
+            .join(keys, keys.c.id == sandboxes.c.key)
+            .where(_alive, sandboxes.c.replica == us)
+        )
+        return {
+            id: stop or ("its key was revoked" if revoked else overdrawn.get(tenant))
+            for id, tenant, stop, revoked in rows
+        }
+
+
+def _bury(connection: Connection, replica: str, reason: str) -> None:
+    ended = sandboxes.update().where(_alive, sandboxes.c.replica == replica)
+    connection.execute(ended.values(ended=time.time(), reason=reason))
+    connection.execute(withdrawal().where(approvals.c.replica == replica))
+    connection.execute(replicas.delete().where(replicas.c.id == replica))
