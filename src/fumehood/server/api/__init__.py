@@ -5,6 +5,7 @@ from sqlalchemy import select
 
 from fumehood.server import access
 from fumehood.server.access import needs
+from fumehood.server.api import oversight, sandboxes
 from fumehood.server.store.scope import EVERYONE
 
 router = access.router()
@@ -21,4 +22,5 @@ async def health(request: Request) -> dict[str, str]:
 
 
 def install(app: FastAPI) -> None:
-    app.include_router(router)
+    for routes in (router, sandboxes.router, oversight.router):
+        app.include_router(routes)

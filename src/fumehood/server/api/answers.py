@@ -1,0 +1,94 @@
+"""What the routes share: how a body is read, how an answer is written, and how an action is waited for."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+from sqlalchemy import Row
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse
+
+from fumehood.errors import AuditError, FumehoodError, SandboxError
+from fumehood.server.access import Visit
+from fumehood.server.fleet import Live
+from fumehood.server.problems import Problem, not_found
+from fumehood.server.store.tables import sandboxes
+
+T = TypeVar("T")
+MOST_CALLS = 32
+
+
+class Body(BaseModel):
+    """A misspelled field would otherwise be dropped, and with it perhaps a restriction."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class Json(JSONResponse):
+    """In ASCII, which has a spelling for a lone surrogate."""
+
+    def render(self, content: object) -> bytes:
+        return json.dumps(content, allow_nan=False, separators=(",", ":")).encode()
+
+
+async def row_of(visit: Visit, id: str) -> Row[Any]:
+    """Of a live sandbox, on whichever replica."""
+    query = visit.scope.select(sandboxes).where(sandboxes.c.id == id, sandboxes.c.ended.is_(None))
+    if id not in visit.server.fleet.unfiled:
+        for row in await visit.server.database.rows(visit.scope, query):
+            return row
+    raise not_found("sandbox", id)
+
+
+async def reach(visit: Visit, id: str) -> Live:
+    server = visit.server
+    if id not in server.fleet.live and (await row_of(visit, id)).replica != server.id:
+        raise Problem(421, f"sandbox {id} runs on another replica; send its calls to the one that made it")
+    return server.fleet.find(visit.scope, id)
+
+
+class _Calls:
+    def __init__(self, _: Live) -> None:
+        self.count = 0
+
+
+@contextmanager
+def calling(live: Live) -> Iterator[None]:
+    """Each call in flight holds its output, so they are counted."""
+    calls = live.part(_Calls)
+    if calls.count >= MOST_CALLS:
+        message = f"this sandbox has {MOST_CALLS} calls in flight already"
+        raise Problem(429, message, {"Retry-After": "1"}, rule="calls")
+    calls.count += 1
+    try:
+        yield
+    except FumehoodError as error:
+        if live.reason and isinstance(error, SandboxError) and not isinstance(error, AuditError):
+            raise Problem(409, f"the sandbox has ended: {live.reason}") from None
+        raise
+    except (ValueError, TypeError) as error:  # How `Sandbox` refuses an argument.
+        raise Problem(400, str(error)[:1000]) from None
+    finally:
+        calls.count -= 1
+
+
+async def attended(request: Request, work: Awaitable[T]) -> T:
+    """The work is cancelled if the client hangs up. Whatever is left of the body is dropped."""
+
+    async def hang_up() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+
+    working, watching = asyncio.ensure_future(work), asyncio.create_task(hang_up())
+    try:
+        await asyncio.wait((working, watching), return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        watching.cancel()
+        if working.cancel():
+            await asyncio.wait([working])
+    if working.cancelled():
+        raise (watching.done() and not watching.cancelled() and watching.exception()) or ClientDisconnect
+    return working.result()
