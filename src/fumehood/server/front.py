@@ -34,7 +34,7 @@ class Front:
         async def answer(message: Message) -> None:
             nonlocal is_withheld
             if is_withheld:
-                return None
+                return
             if is_start := message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 for name, value in state["headers"].items():
