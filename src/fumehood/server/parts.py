@@ -1,5 +1,6 @@
 """The server's parts, opened in order and closed in reverse."""
 
+import asyncio
 import fcntl
 import logging
 import os
@@ -25,7 +26,7 @@ from fumehood.server.upkeep import Upkeep
 class Server:
     def __init__(self, settings: Settings) -> None:
         """This blocks. Whatever is wrong with the settings is raised here, before anything listens."""
-        self.settings = settings
+        self.settings, self.leaving = settings, asyncio.Event()
         with ExitStack() as stack:
             stack.callback(os.close, _claim_state())
             self.database = Database(settings.database)
