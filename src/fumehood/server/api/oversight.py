@@ -74,7 +74,7 @@ async def deny(visit: Visiting, id: str) -> Response:
 @router.post("/stop", response_model=Stopped)
 @needs("oversight")
 async def stop(visit: Visiting, body: Stop | None = None) -> Response:
-    """End all the tenant's sandboxes, withdraw its questions, and refuse its agents until an admin resumes."""
+    """End the tenant's sandboxes, withdraw its questions, and refuse its agents until an admin resumes."""
     return Json({"ended": await visit.server.fleet.stop(visit, body.reason if body else "")})
 
 

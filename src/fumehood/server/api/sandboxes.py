@@ -24,7 +24,7 @@ class Timeout(Body):
 class NewSandbox(Body):
     policy: dict[str, Any] | None = Field(None, description="A document that narrows the tenant's policy.")
     timeout: float = Field(TIMEOUT, ge=0, le=LONGEST_TIMEOUT, description="Seconds until it ends.")
-    metadata: dict[str, str] = {}
+    metadata: dict[str, str] = Field(default_factory=dict)
 
 
 class Sandbox(BaseModel):
