@@ -29,12 +29,17 @@ _BATCH = 16
 
 class FileCall(Job):
     def start(self) -> None:
-        path = self.request["path"]
+        request = self.request
+        request["temporary"] = self.guest.environment.get("TMPDIR", "/tmp")
+        if "to" in request:
+            request["to"] = self._absolute(request["to"])
+        self._work = _CALLS[request["call"]](self._absolute(request["path"]), request)
+        self._step()
+
+    def _absolute(self, path: str) -> str:
         if path == "~" or path.startswith("~/"):
             path = self.guest.environment["HOME"] + path[1:]
-        self.request["temporary"] = self.guest.environment.get("TMPDIR", "/tmp")
-        self._work = _CALLS[self.request["call"]](os.path.join(self.guest.workspace, path), self.request)
-        self._step()
+        return os.path.join(self.guest.workspace, path)
 
     def take(self, data: bytes) -> None:
         self.used(len(data))
@@ -171,6 +176,33 @@ def _make_link(path: str, request: dict[str, Any]) -> Work:
     yield None
 
 
+def _move(path: str, request: dict[str, Any]) -> Work:
+    path, to = path.rstrip("/") or "/", request["to"]
+    mode = os.lstat(path).st_mode
+    if not os.path.lexists(folder := os.path.dirname(to.rstrip("/") or "/")):
+        os.makedirs(folder, exist_ok=True)
+    try:
+        os.rename(path, to)
+        return
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise OSError(error.errno, f"{error.strerror}, moving to {to}") from None
+    if not stat.S_ISREG(mode):
+        raise OSError(errno.EXDEV, "Only a regular file can be moved to another file system; run mv")
+    fd = os.open(draft := f"{folder}/.fumehood-{os.urandom(6).hex()}", _NEW, 0o600)
+    try:
+        with open(fd, "wb") as file:
+            for data in _read(path, request):
+                file.write(data or b"")
+                yield None
+            os.fchmod(fd, mode & 0o777)
+        os.rename(draft, to)
+    finally:
+        if os.path.lexists(draft):
+            os.unlink(draft)
+    os.unlink(path)
+
+
 def _describe(path: str, name: str) -> bytes:
     found = os.lstat(path)
     if stat.S_ISLNK(found.st_mode) and found.st_dev == os.stat("/proc").st_dev:
@@ -181,7 +213,7 @@ def _describe(path: str, name: str) -> bytes:
 
 
 def _stat(path: str, request: dict[str, Any]) -> Work:
-    yield _describe(os.path.realpath(path) if request.get("follow") else path, "")
+    yield _describe(os.path.realpath(path, strict=True) if request.get("follow") else path, "")
 
 
 def _walk(top: str, recursive: bool) -> Iterator[tuple[str, bool]]:
@@ -233,6 +265,7 @@ _CALLS: dict[str, Callable[[str, dict[str, Any]], Work]] = {
     "write": _write,
     "folder": _make_folder,
     "link": _make_link,
+    "move": _move,
     "stat": _stat,
     "list": _list,
     "remove": _remove,

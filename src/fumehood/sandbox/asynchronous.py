@@ -176,8 +176,14 @@ class AsyncFiles:
     async def list(self, path: PathLike = ".", *, recursive: bool = False) -> list[FileInfo]:
         return await self._driver.run(files.list_folder(self._core, path, recursive))
 
-    async def stat(self, path: PathLike) -> FileInfo:
-        return await self._driver.run(files.stat(self._core, path))
+    async def stat(self, path: PathLike, *, follow: bool = False) -> FileInfo:
+        return await self._driver.run(files.stat(self._core, path, follow))
+
+    async def mkdir(self, path: PathLike) -> None:
+        await self._driver.run(files.mkdir(self._core, path))
+
+    async def move(self, source: PathLike, destination: PathLike) -> None:
+        await self._driver.run(files.move(self._core, source, destination))
 
     async def remove(self, path: PathLike, *, recursive: bool = False) -> None:
         await self._driver.run(files.remove(self._core, path, recursive))

@@ -202,9 +202,17 @@ class Files:
     def list(self, path: PathLike = ".", *, recursive: bool = False) -> list[FileInfo]:
         return self._driver.run(files.list_folder(self._core, path, recursive))
 
-    def stat(self, path: PathLike) -> FileInfo:
-        """A link is described, not followed."""
-        return self._driver.run(files.stat(self._core, path))
+    def stat(self, path: PathLike, *, follow: bool = False) -> FileInfo:
+        """A link is described itself, or with `follow` what it leads to."""
+        return self._driver.run(files.stat(self._core, path, follow))
+
+    def mkdir(self, path: PathLike) -> None:
+        """Missing parents are made, and a folder that is there already will do."""
+        self._driver.run(files.mkdir(self._core, path))
+
+    def move(self, source: PathLike, destination: PathLike) -> None:
+        """`destination` is the new name, and a file there is replaced. Missing folders are made."""
+        self._driver.run(files.move(self._core, source, destination))
 
     def remove(self, path: PathLike, *, recursive: bool = False) -> None:
         self._driver.run(files.remove(self._core, path, recursive))

@@ -52,14 +52,24 @@ def list_folder(core: Core, path: PathLike, recursive: bool) -> Steps[list[FileI
     return _act(core, "list", path, entries(core, "list", path, recursive=bool(recursive)))
 
 
-def stat(core: Core, path: PathLike) -> Steps[FileInfo]:
+def stat(core: Core, path: PathLike, follow: bool) -> Steps[FileInfo]:
     path = c_text(path, "the path")
-    return _act(core, "stat", path, describe(core, path, follow=False))
+    return _act(core, "stat", path, describe(core, path, follow=bool(follow)))
+
+
+def mkdir(core: Core, path: PathLike) -> Steps[None]:
+    path = _named(path, "the path")
+    return _act(core, "mkdir", path, call(core, "folder", path))
+
+
+def move(core: Core, source: PathLike, destination: PathLike) -> Steps[None]:
+    path, to = _named(source, "the source"), _named(destination, "the destination")
+    action = Action("files.move", {"path": path, "to": to}, (inside(core, path), inside(core, to)))
+    return core.act(action, call(core, "move", path, to=to), lambda _: {"ok": True})
 
 
 def remove(core: Core, path: PathLike, recursive: bool) -> Steps[None]:
-    if not (path := c_text(path, "the path")):
-        raise ValueError("the path is empty")
+    path = _named(path, "the path")
     if path.rstrip("/").rpartition("/")[2] in (".", ".."):
         raise ValueError(f"{path!r} would be emptied but cannot be removed; give the folder's own name")
     return _act(core, "remove", path, call(core, "remove", path, recursive=bool(recursive)))
@@ -70,6 +80,12 @@ def inside(core: Core, path: str) -> str:
     return os.path.normpath(
         core.home + path[1:] if path.partition("/")[0] == "~" else os.path.join(core.workspace, path)
     )
+
+
+def _named(path: PathLike, role: str) -> str:
+    if not (text := c_text(path, role)):
+        raise ValueError(f"{role} is empty")
+    return text
 
 
 def _act(
