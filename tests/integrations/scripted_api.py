@@ -66,11 +66,15 @@ class Call(NamedTuple):
 
 
 class ScriptedAPI(Web):
-    def __init__(self, calls, name="127.0.0.1", context=None):
-        self.calls, self.results = calls, []
+    def __init__(self, calls, name="127.0.0.1", context=None, port=0):
+        self.calls, self.results, self.port = calls, [], port
         super().__init__(
             name, context, routes={"/v1/messages": self._messages, "/v1/responses": self._responses}
         )
+
+    def server_bind(self):
+        self.server_address = "127.0.0.1", self.port
+        super().server_bind()
 
     @property
     def for_claude(self):

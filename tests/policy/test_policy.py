@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from fumehood.errors import PolicyError
 from fumehood.policy import PRESETS, Env, Files, Limits, Policy, environment, resolve, with_flags
+from fumehood.policy.presets import DOCUMENTS
 
 MB, GB = 1024**2, 1024**3
 STANDARD = Policy.preset("standard")
@@ -206,3 +207,9 @@ def test_a_preset_imports_no_parser():
     imported = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "fumehood.policy" in imported
     assert not imported & {"tomllib", "yaml", "json", "difflib", "pathlib", "dataclasses", "hashlib"}
+
+
+@pytest.mark.parametrize("name", ["claude-code", "codex"])
+def test_an_agents_preset_is_laid_over_standard_as_a_file_would_be(name):
+    assert Policy.preset(name) == Policy.from_dict(DOCUMENTS[name]) == Policy.from_dict({"extends": name})
+    assert Policy.preset(name).limits == STANDARD.limits

@@ -84,6 +84,8 @@ def _anchored(layer: Settings, file: str) -> Settings:
 
 def from_preset(name: str) -> Stack:
     settings = check(presets.DOCUMENTS[name])
+    if name in presets.AGENTS:
+        return lay(from_preset(presets.DEFAULT), settings)
     return lay(Stack({}), settings) if name in presets.STATING else Stack(settings)
 
 

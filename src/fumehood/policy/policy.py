@@ -76,7 +76,7 @@ class Policy(Struct, frozen=True, dict=True):
 
     @staticmethod
     def preset(name: str) -> "Policy":
-        """One of "untrusted", "standard" and "trusted"."""
+        """One of "untrusted", "standard", "trusted", "claude-code" and "codex"."""
         if name not in PRESETS:
             raise PolicyError(f"there is no preset {shown(name)}; {suggestion(str(name), PRESETS)}")
         return _preset(name)

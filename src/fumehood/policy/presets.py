@@ -1,6 +1,6 @@
 """The built-in policies, written as documents and checked like any other.
 
-Every chain of `extends` ends at one of them.
+Every chain of `extends` ends at one of them. An agent's preset is laid over `standard`, as a file would be.
 """
 
 CREDENTIAL_STORES = (
@@ -60,6 +60,42 @@ CREDENTIAL_STORES = (
     "~/Library/Application Support/Google/Chrome",
 )
 
+# Only the calls that a conversation needs. The rest of each API stores files, runs batches and manages keys.
+_ANTHROPIC, _OPENAI = "api.anthropic.com:443", "api.openai.com:443"
+AGENTS: dict[str, dict[str, dict[str, object]]] = {
+    "claude-code": {
+        "files": {"cache": ["~/.claude"]},
+        "env": {
+            "set": {
+                "CLAUDE_CONFIG_DIR": "/home/user/.claude",  # Or ~/.claude.json would lie outside the cache.
+                "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+                "DISABLE_AUTOUPDATER": "1",
+            }
+        },
+        "network": {
+            "allow": [
+                {
+                    "host": _ANTHROPIC,
+                    "methods": ["POST"],
+                    "paths": ["/v1/messages", "/v1/messages/count_tokens"],
+                },
+            ]
+        },
+        # Claude Code asks about each new ANTHROPIC_API_KEY, and every sandbox has a new placeholder.
+        "secrets": {"ANTHROPIC_AUTH_TOKEN": {"from": "env:ANTHROPIC_API_KEY", "hosts": [_ANTHROPIC]}},
+    },
+    "codex": {
+        "files": {"cache": ["~/.codex"]},
+        "network": {
+            "allow": [
+                {"host": _OPENAI, "methods": ["POST"], "paths": ["/v1/responses", "/v1/responses/compact"]},
+                {"host": _OPENAI, "methods": ["GET"], "paths": ["/v1/responses", "/v1/models"]},
+            ]
+        },
+        "secrets": {"CODEX_API_KEY": {"from": "env:OPENAI_API_KEY", "hosts": [_OPENAI]}},
+    },
+}
+
 DOCUMENTS: dict[str, dict[str, dict[str, object]]] = {
     "untrusted": {
         "files": {"workspace": "read", "exec_tmp": False, "toolchains": False, "protect": True},
@@ -79,6 +115,7 @@ DOCUMENTS: dict[str, dict[str, dict[str, object]]] = {
         "network": {"allow": ["*:*"]},
         "commands": {"destructive": "ask"},
     },
+    **AGENTS,
 }
 
 PRESETS = tuple(DOCUMENTS)

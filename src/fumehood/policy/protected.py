@@ -29,7 +29,10 @@ _TABLE = {
         .codex/skills .cursor/mcp.json .cursor/hooks.json .cursor/hooks .cursor/cli.json .cursor/commands
         .cursor/environment.json .cursor/rules .gemini/settings.json .gemini/.env .gemini/commands
         .gemini/extensions .gemini/hooks .gemini/policies .windsurf/hooks.json .aider.conf.yml
-        opencode.json opencode.jsonc .opencode/plugin .opencode/plugins .opencode/tool .opencode/tools""",
+        opencode.json opencode.jsonc .opencode/plugin .opencode/plugins .opencode/tool .opencode/tools
+        .pi/settings.json .pi/mcp.json .pi/extensions .pi/skills .pi/prompts .pi/npm .pi/git
+        .pi/agent/settings.json .pi/agent/mcp.json .pi/agent/models.json .pi/agent/trust.json
+        .pi/agent/extensions .pi/agent/skills .pi/agent/npm .pi/agent/git .pi/agent/bin""",
 }
 NAMES = {name: why for why, names in _TABLE.items() for name in names.split()}
 
