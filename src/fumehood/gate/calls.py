@@ -1,6 +1,5 @@
 """The path of a tool call: check its arguments, decide, ask, spend, record, run, and label the result."""
 
-import hashlib
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -13,6 +12,7 @@ from fumehood.gate import signature, verdicts
 from fumehood.gate.asking import Question, consult
 from fumehood.gate.meter import Charge
 from fumehood.gate.plain import plain
+from fumehood.gate.records import described
 from fumehood.gate.steps import Steps, calling
 from fumehood.policy import conditions
 
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from fumehood.audit.trail import Trail
     from fumehood.gate.session import Session
 
-_RECORDED = 2000
 _MAPPINGS = (dict, Mapping)  # The abstract class is slow to ask.
 
 
@@ -256,23 +255,4 @@ class Call:
 
     def _what(self, trail: "Trail") -> dict[str, object]:
         data = self._shown() if self._as_given else self._data or self._given
-        pairs = data.items() if isinstance(data, _MAPPINGS) else ()
-        return {
-            "tool": self._name[:200],
-            "arguments": {str(k)[:200]: _brief(v, trail) for k, v in list(pairs)[:50]},
-        }
-
-
-def _brief(value: object, trail: "Trail") -> object:
-    if value is None or type(value) is bool or (type(value) in (int, float) and abs(value) < 1e18):  # type: ignore[arg-type]
-        return value
-    try:
-        text = value if type(value) is str else repr(trail.hidden(value))
-    except (ValueError, RecursionError):
-        return "too large to record"
-    if len(text) <= _RECORDED:
-        return text
-    return {
-        "start": trail.hidden(text)[:_RECORDED],
-        "sha256": hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest(),
-    }
+        return described(self._name, data if isinstance(data, _MAPPINGS) else {}, trail)

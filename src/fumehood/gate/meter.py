@@ -20,7 +20,7 @@ class Charge(NamedTuple):
     cost: Decimal
 
 
-class _Account:
+class Account:
     def __init__(self) -> None:
         self.total = Decimal(0)
         self.entries: deque[tuple[float, Decimal]] = deque()
@@ -29,7 +29,7 @@ class _Account:
 class Meter:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
-        self._accounts: dict[tuple[str, str, str], _Account] = {}
+        self._accounts: dict[tuple[str, str, str], Account] = {}
         self.lock = threading.RLock()
         """Held from the last look to the spending, so that two calls cannot both have the last turn."""
 
@@ -56,6 +56,6 @@ class Meter:
                 if charge.seconds and charge.cost:
                     account.entries.append((self._clock() + charge.seconds, charge.cost))
 
-    def _account(self, user: str, charge: Charge) -> _Account:
+    def _account(self, user: str, charge: Charge) -> Account:
         key = user, charge.rule, charge.limit
-        return self._accounts.get(key) or self._accounts.setdefault(key, _Account())
+        return self._accounts.get(key) or self._accounts.setdefault(key, Account())

@@ -46,11 +46,12 @@ class Session:
         policy: Policy,
         grants: Iterable[Grant],
         parent: "Session | None" = None,
+        id: str | None = None,
     ) -> None:
         for name, value in (("user", user), ("prompt", prompt), ("task", task)):
             if not isinstance(value, str | None):
                 raise TypeError(f"{name} must be a str, not {type(value).__name__}")
-        self.id, self.user, self.task, self.policy = os.urandom(6).hex(), user, task, policy
+        self.id, self.user, self.task, self.policy = id or os.urandom(6).hex(), user, task, policy
         self._gate, self._facts = gate, {"user": user, "task": task, "id": self.id}
         self._flow: Flow = parent._flow if parent else Flow("")
         lineage = (*(parent._caller.sessions if parent else ()), self.id)

@@ -28,11 +28,11 @@ _LOCAL_ENDINGS = (
 
 def check(url: str, patterns: tuple[str, ...], key: str) -> None:
     try:
-        scheme, host, port, path = _split(url)
+        scheme, host, port, path = split(url)
         rules = [
             rule
             for its_scheme, rule in map(url_rule, patterns)
-            if its_scheme == scheme and rule.has_port(port) and _covers(rule.host, host)
+            if its_scheme == scheme and rule.has_port(port) and covers(rule.host, host)
         ]
         if any(not rule.paths or request_paths.surely(rule.paths, _read(path)) for rule in rules):
             return
@@ -45,7 +45,7 @@ def check(url: str, patterns: tuple[str, ...], key: str) -> None:
     )
 
 
-def _split(url: str) -> tuple[str, str, int, str]:
+def split(url: str) -> tuple[str, str, int, str]:
     if len(url) > _LONGEST:
         raise ValueError(f"it is longer than {_LONGEST} characters")
     if not url.isprintable() or " " in url or "\\" in url:
@@ -62,7 +62,7 @@ def _split(url: str) -> tuple[str, str, int, str]:
     return scheme, host, int(authority[2] or PORTS[scheme]), found[3] or "/"
 
 
-def _covers(pattern: str, host: str) -> bool:
+def covers(pattern: str, host: str) -> bool:
     if pattern != "*":
         return hosts.covers(pattern, host)
     if address := hosts.block(host):
