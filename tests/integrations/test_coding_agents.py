@@ -1,4 +1,4 @@
-"""The real Claude Code and Codex, wholly inside `fumehood run`, as docs/integrations/coding-agents.md has it."""
+"""The real Claude Code and Codex, wholly inside `fumehood run`, as their page has it."""
 
 import json
 import os
@@ -58,7 +58,7 @@ class Desk:
         self._stack.callback(self.shell, f"{tmux} kill-server")
         for text, keys in steps:
             eventually(lambda text=text: text in self.shell(f"sleep 0.2; {tmux} capture-pane -p").stdout, 60)
-            self.shell(f"sleep 0.5; {tmux} send-keys {keys}")
+            self.shell(f"sleep 1; {tmux} send-keys {keys}")  # A dialog ignores keys at first.
 
 
 @pytest.fixture
@@ -120,22 +120,16 @@ def test_a_session_lasts_and_the_users_own_folder_is_left_alone(desk, preset, fi
 
 def test_claude_code_starts_on_a_terminal_without_signing_in(desk):
     at = desk("claude-code", "touch made")
-    greeting = (
-        ("text style", "Enter"),
-        ("Security notes", "Enter"),
-        ("❯ No, exit", "Down"),
-        ("❯ Yes", "Enter"),
-    )
-    at.converse(
-        "claude --permission-mode acceptEdits", *greeting, ("shift+tab", "proceed"), ("proceed", "Enter")
-    )
+    greeting = ("text style", "Enter"), ("Security notes", "Enter")
+    trust = ("No, exit", "Down"), ("\u276f Yes", "Enter")
+    at.converse("claude --permission-mode acceptEdits go", *greeting, *trust)
     eventually((at.workspace / "made").exists, 60)
 
 
 def test_codex_starts_on_a_terminal_without_signing_in(desk):
     at = desk("codex", "touch made")
     at.set_codex_up()
-    at.converse("codex", ("Trust this folder?", "Enter"), ("Ask Codex", "proceed"), ("proceed", "Enter"))
+    at.converse("codex go", ("Trust this folder?", "Enter"))
     eventually((at.workspace / "made").exists, 60)
 
 
@@ -159,7 +153,7 @@ def test_a_missing_key_is_named(desk, preset, key):
 @pytest.mark.parametrize("preset", HOSTS)
 def test_a_back_end_without_a_proxy_refuses(desk, preset):
     done = desk(preset).shell(f"fumehood run --backend landlock --policy {preset} -- true")
-    assert done.returncode == 125 and "SEC-1" in done.stderr
+    assert done.returncode == 125 and "NET-3" in done.stderr
 
 
 def test_the_pages_policy_keeps_the_api():
