@@ -5,7 +5,8 @@
     api.results  # What the agent reported of each call.
 
 It speaks Anthropic's Messages API and OpenAI's Responses API, streamed. A conversation that holds N results
-is answered with call N, and after the last call with `DONE`.
+is answered with call N, and after the last call with `DONE`. In the Messages API the last may be a list of
+calls, which are made at once.
 """
 
 import ctypes
@@ -88,21 +89,15 @@ class ScriptedAPI(Web):
         request = json.loads(handler.body)
         contents = [each["content"] for each in request["messages"] if isinstance(each["content"], list)]
         blocks = [block for content in contents for block in content if block["type"] == "tool_result"]
-        call = self._next([_text(block["content"]) for block in blocks]) if request.get("tools") else None
-        if call:
-            block = {"type": "tool_use", "id": f"toolu_{len(blocks)}", "name": call.tool, "input": {}}
-            delta = {"type": "input_json_delta", "partial_json": json.dumps(call.arguments)}
-        else:
-            block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": DONE}
+        step = self._next([_text(block["content"]) for block in blocks]) if request.get("tools") else None
+        calls = step if isinstance(step, list) else [step]
         usage = {"input_tokens": 1, "output_tokens": 1}
         message = {"id": f"msg_{len(self.requests)}", "type": "message", "role": "assistant", "content": []}
         return _stream(
-            message_start={"message": message | {"model": request["model"], "usage": usage}},
-            content_block_start={"index": 0, "content_block": block},
-            content_block_delta={"index": 0, "delta": delta},
-            content_block_stop={"index": 0},
-            message_delta={"delta": {"stop_reason": "tool_use" if call else "end_turn"}, "usage": usage},
-            message_stop={},
+            ("message_start", {"message": message | {"model": request["model"], "usage": usage}}),
+            *(event for index, call in enumerate(calls) for event in _block(index, call, len(blocks))),
+            ("message_delta", {"delta": {"stop_reason": "tool_use" if step else "end_turn"}, "usage": usage}),
+            ("message_stop", {}),
         )
 
     def _responses(self, handler):
@@ -121,13 +116,24 @@ class ScriptedAPI(Web):
             }
         response = {"response": {"id": f"resp_{len(self.requests)}"}}
         events = {"created": response, "output_item.done": {"item": item}, "completed": response}
-        return _stream(**{f"response.{name}": fields for name, fields in events.items()})
+        return _stream(*((f"response.{name}", fields) for name, fields in events.items()))
+
+
+def _block(index, call, answered):
+    if call:
+        block = {"type": "tool_use", "id": f"toolu_{answered + index}", "name": call.tool, "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(call.arguments)}
+    else:
+        block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": DONE}
+    yield "content_block_start", {"index": index, "content_block": block}
+    yield "content_block_delta", {"index": index, "delta": delta}
+    yield "content_block_stop", {"index": index}
 
 
 def _text(content):
     return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
 
 
-def _stream(**events):
-    lines = (f"event: {name}\ndata: {json.dumps({'type': name} | rest)}\n\n" for name, rest in events.items())
+def _stream(*events):
+    lines = (f"event: {name}\ndata: {json.dumps({'type': name} | rest)}\n\n" for name, rest in events)
     return 200, {"Content-Type": "text/event-stream"}, "".join(lines).encode()
