@@ -1,4 +1,4 @@
-"""`files.mkdir`, `files.move` and `files.stat(follow=True)`."""
+"""`files.mkdir`, `files.move`, `files.realpath` and `files.stat(follow=True)`."""
 
 import asyncio
 import errno
@@ -54,6 +54,7 @@ def test_a_file_moves_between_file_systems(box, workspace):
         ("missing", "new/name", errno.ENOENT),
         ("file", "folder", errno.EISDIR),
         ("~/file", "folder", errno.EISDIR),
+        ("file", "\udcff" * 300, errno.ENAMETOOLONG),
         ("folder", "file", errno.ENOTDIR),
         ("file", "file/below", errno.ENOTDIR),
         ("folder", "folder/inner", errno.EINVAL),
@@ -65,7 +66,7 @@ def test_a_move_that_fails_changes_nothing(box, source, destination, number):
     assert box.run("mkdir folder; touch file folder/file ~/file").ok
     with pytest.raises(FileError) as caught:
         box.files.move(source, destination)
-    assert caught.value.errno == number
+    assert (caught.value.errno, caught.value.filename2) == (number, destination)
     assert names(box) == ["file", "folder", "folder/file"]
     assert "file" in names(box, "~")
 
@@ -79,6 +80,18 @@ def test_stat_follows_a_link_when_asked(box, canary):
         with pytest.raises(FileError) as caught:
             box.files.stat(name, follow=True)
         assert caught.value.errno == number
+
+
+def test_realpath_agrees_with_pythons(box, workspace):
+    assert box.run(
+        "mkdir -p a/b; ln -s b a/near; ln -s ../gone a/up; ln -s $PWD/a/near far; ln -s loop loop"
+    ).ok
+    for path in ("", "a/near/..", "a/up/x", "far/../up", "far//./\udcff/", "missing/../far", "/.."):
+        assert box.files.realpath(path) == os.path.realpath(workspace / path)
+    with pytest.raises(FileError, match="Too many levels"):
+        box.files.realpath("loop/x")
+    with pytest.raises(PermissionError):
+        box.files.realpath("/proc/self/fd/0")
 
 
 def test_the_gate_judges_every_path(box):

@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from parts import eventually
 
+from fumehood import wire
+
 BIG = os.urandom(6 << 20)
 
 
@@ -184,3 +186,11 @@ def test_a_bad_argument_is_named_and_harms_nothing(box, command, options, error,
     with pytest.raises(error, match=message):
         box.run(command, **options)
     assert box.run("true").ok
+
+
+def test_a_command_may_be_longer_than_a_frame(box):
+    words = ["x" * 65_500] * 16
+    overhead = len('{"job":"command","command":["printf","%s",""],"stdin":false,"time":null,"cpu_time":null}')
+    exact = wire.MAX_BODY - overhead - sum(len(word) + 3 for word in words)
+    for last in ("y" * size for size in (exact - 1, exact, exact + 1, 100_000)):
+        assert box.run(["printf", "%s", *words, last]).stdout == "".join(words) + last

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _INPUT = b""
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 _NEW = os.O_RDWR | os.O_CREAT | os.O_EXCL
-_BATCH = 16
+_BATCH, _MOST_LINKS = 16, 40
 
 
 class FileCall(Job):
@@ -186,7 +186,7 @@ def _move(path: str, request: dict[str, Any]) -> Work:
         return
     except OSError as error:
         if error.errno != errno.EXDEV:
-            raise OSError(error.errno, f"{error.strerror}, moving to {to}") from None
+            raise
     if not stat.S_ISREG(mode):
         raise OSError(errno.EXDEV, "Only a regular file can be moved to another file system; run mv")
     fd = os.open(draft := f"{folder}/.fumehood-{os.urandom(6).hex()}", _NEW, 0o600)
@@ -203,12 +203,32 @@ def _move(path: str, request: dict[str, Any]) -> Work:
     os.unlink(path)
 
 
+def _link_text(path: str) -> str:
+    if os.lstat(path).st_dev == os.stat("/proc").st_dev:
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES))  # We may read our own, and no workload may.
+    return os.readlink(path)
+
+
+def _realpath(path: str, request: dict[str, Any]) -> Work:
+    real, pending, links = "/", path.split("/")[::-1], 0
+    while pending:
+        step = os.path.normpath(os.path.join(real, pending.pop()))
+        if not os.path.islink(step):
+            real = step
+        elif (links := links + 1) > _MOST_LINKS:
+            raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
+        else:
+            target = _link_text(step)
+            real = "/" if target.startswith("/") else real
+            pending += reversed(target.split("/"))
+        yield None
+    yield os.fsencode(real)
+
+
 def _describe(path: str, name: str) -> bytes:
     found = os.lstat(path)
-    if stat.S_ISLNK(found.st_mode) and found.st_dev == os.stat("/proc").st_dev:
-        raise OSError(errno.EACCES, os.strerror(errno.EACCES))  # We may read our own, and no workload may.
     kind = _KINDS.get(stat.S_IFMT(found.st_mode), "other")
-    target = os.readlink(path) if kind == "link" else None
+    target = _link_text(path) if kind == "link" else None
     return values.line([name, kind, found.st_size, found.st_mode & 0o7777, found.st_mtime, target])
 
 
@@ -266,6 +286,7 @@ _CALLS: dict[str, Callable[[str, dict[str, Any]], Work]] = {
     "folder": _make_folder,
     "link": _make_link,
     "move": _move,
+    "realpath": _realpath,
     "stat": _stat,
     "list": _list,
     "remove": _remove,

@@ -37,6 +37,7 @@ class Supervisor:
         self.children: dict[int, Callable[[int, float], None]] = {}
         self.outgoing = bytearray()
         self._parser = wire.Parser()
+        self._request = b""
 
     def warm_up(self) -> None:
         """Serve ourselves a cell, so that the first real one finds the interpreter up and warm."""
@@ -73,7 +74,10 @@ class Supervisor:
     def _dispatch(self, data: bytes) -> None:
         for channel, kind, body in self._parser.feed(data):
             if kind == wire.OPEN:
-                request = values.unpack(body, tagged=False)
+                self._request += body
+                if len(body) == wire.MAX_BODY:
+                    continue  # More of it follows.
+                request, self._request = values.unpack(self._request, tagged=False), b""
                 self.jobs[channel] = _JOBS[request["job"]](self, channel, request)
                 self.jobs[channel].start()
             elif not (job := self.jobs.get(channel)):

@@ -179,6 +179,9 @@ class AsyncFiles:
     async def stat(self, path: PathLike, *, follow: bool = False) -> FileInfo:
         return await self._driver.run(files.stat(self._core, path, follow))
 
+    async def realpath(self, path: PathLike) -> str:
+        return await self._driver.run(files.realpath(self._core, path))
+
     async def mkdir(self, path: PathLike) -> None:
         await self._driver.run(files.mkdir(self._core, path))
 

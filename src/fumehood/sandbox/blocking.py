@@ -206,6 +206,10 @@ class Files:
         """A link is described itself, or with `follow` what it leads to."""
         return self._driver.run(files.stat(self._core, path, follow))
 
+    def realpath(self, path: PathLike) -> str:
+        """The absolute path with its links resolved. It need not exist."""
+        return self._driver.run(files.realpath(self._core, path))
+
     def mkdir(self, path: PathLike) -> None:
         """Missing parents are made, and a folder that is there already will do."""
         self._driver.run(files.mkdir(self._core, path))

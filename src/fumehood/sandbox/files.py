@@ -23,7 +23,7 @@ from fumehood.sandbox.steps import Blocking, Steps, Until
 from fumehood.wire import values
 
 T = TypeVar("T")
-_LONGEST_LISTING = 64 << 20
+_LONGEST_LISTING, _LONGEST_PATH = 64 << 20, 1 << 16
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 _Entry = tuple[str, Literal["file", "folder", "link", "other"], _Count, _Count, float, str | None]
 
@@ -55,6 +55,17 @@ def list_folder(core: Core, path: PathLike, recursive: bool) -> Steps[list[FileI
 def stat(core: Core, path: PathLike, follow: bool) -> Steps[FileInfo]:
     path = c_text(path, "the path")
     return _act(core, "stat", path, describe(core, path, follow=bool(follow)))
+
+
+def realpath(core: Core, path: PathLike) -> Steps[str]:
+    def work() -> Steps[str]:
+        real = os.fsdecode((yield from _gather(core, "realpath", named, _LONGEST_PATH)))
+        if not real.startswith("/") or "\0" in real or real != os.path.normpath(real):
+            raise SandboxError("the sandbox sent a malformed path")
+        return real
+
+    named = c_text(path, "the path")
+    return _act(core, "realpath", named, work())
 
 
 def mkdir(core: Core, path: PathLike) -> Steps[None]:
@@ -138,7 +149,10 @@ def call(
     if not channel.ending:
         raise core.failure()
     if channel.ending.errno:
-        raise file_error(channel.ending.errno, path, printable(channel.ending.message or ""))
+        failure = file_error(channel.ending.errno, path, printable(channel.ending.message or ""))
+        if "to" in options:
+            failure.filename2 = options["to"]
+        raise failure
 
 
 def _gather(core: Core, name: str, path: str, most: int, **options: bool) -> Steps[bytes]:
@@ -146,6 +160,8 @@ def _gather(core: Core, name: str, path: str, most: int, **options: bool) -> Ste
 
     def hold(data: bytes) -> None:
         if held.tell() + len(data) > most:
+            if name == "realpath":
+                raise file_error(errno.ENAMETOOLONG, path)
             advice = "use files.download()" if name == "read" else "list a smaller folder"
             raise file_error(errno.EFBIG, path, f"More than {format_size(most)} to hold in memory; {advice}")
         held.write(data)

@@ -11,6 +11,7 @@ import msgspec
 from fumehood import wire
 from fumehood.wire import values
 
+_LONGEST_REQUEST = 2 << 20  # What Linux usually allows a program's arguments.
 _Name = Annotated[str, msgspec.Meta(max_length=255)]
 
 
@@ -120,12 +121,15 @@ class Link:
 
     def open(self, request: dict[str, object], window: int = wire.WINDOW) -> Channel:
         body = _spell(request if window == wire.WINDOW else request | {"window": window})
-        if len(body) > wire.MAX_BODY:
+        if len(body) > _LONGEST_REQUEST:
             raise ValueError(
                 f"the command and its environment take {len(body)} bytes; pass such data as stdin"
             )
         number = (2 * self.opened + 1) & 0xFFFFFFFF
         self.opened += 1
+        while len(body) >= wire.MAX_BODY:  # A full frame says that more of the request follows.
+            self.outgoing += wire.frame(number, wire.OPEN, body[: wire.MAX_BODY])
+            body = body[wire.MAX_BODY :]
         self.outgoing += wire.frame(number, wire.OPEN, body)
         self.channels[number] = channel = Channel(self, number, window)
         return channel
