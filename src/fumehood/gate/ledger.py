@@ -27,6 +27,7 @@ _TABLES = (
     f"TABLE trusted ({_OF_A_SESSION}, kind TEXT, data TEXT)",
     "INDEX trusted_by_session ON trusted (session, kind)",
     f"TABLE asked ({_OF_A_SESSION}, tool TEXT, call TEXT, ran INTEGER, PRIMARY KEY (session, tool, call))",
+    f"TABLE unscreened ({_OF_A_SESSION}, call TEXT, PRIMARY KEY (session, call))",
     "TABLE charges (account TEXT, cost TEXT, frees REAL, lapses REAL, session TEXT, call TEXT)",
     "INDEX charges_by_account ON charges (account, frees)",
     "INDEX charges_held ON charges (session, call) WHERE lapses NOT NULL",
@@ -104,6 +105,19 @@ class Ledger:
         self._run("UPDATE charges SET lapses = NULL WHERE session = ? AND call = ? AND lapses NOT NULL", this)
         if succeeded:
             self._run("UPDATE asked SET ran = 1 WHERE session = ? AND call = ? AND tool = ?", (*this, tool))
+
+    def unscreened(self) -> set[str]:
+        """The calls whose results the filters neither passed nor replaced."""
+        return {
+            call for (call,) in self._run("SELECT call FROM unscreened WHERE session = ?", (self.session,))
+        }
+
+    @contextmanager
+    def screening(self, call: str) -> Iterator[None]:
+        """The call stays unscreened if this raises, or the process is killed."""
+        self._run("INSERT OR IGNORE INTO unscreened VALUES (?, ?)", (self.session, call))
+        yield
+        self._run("DELETE FROM unscreened WHERE session = ? AND call = ?", (self.session, call))
 
     def spent(self, account: str) -> list[tuple[float | None, str]]:
         """Each cost that counts now, after the time at which it stops counting."""

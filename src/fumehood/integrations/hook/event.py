@@ -23,9 +23,18 @@ _NEEDS = {
     "PreToolUse": _CALL,
     "PostToolUse": _CALL,
     "PostToolUseFailure": _CALL,
+    "PostToolBatch": ("tool_calls",),
     "UserPromptSubmit": ("prompt",),
     "SessionStart": (),
 }
+
+
+class Finished(msgspec.Struct):
+    tool_name: str
+    tool_use_id: str
+
+    def __post_init__(self) -> None:
+        self.tool_use_id = _tame(self.tool_use_id)
 
 
 class Event(msgspec.Struct):
@@ -38,6 +47,7 @@ class Event(msgspec.Struct):
     tool_use_id: str = ""
     tool_response: Any = None
     error: Any = None
+    tool_calls: tuple[Finished, ...] = ()
     prompt: str = ""
     source: str | None = None
 

@@ -1,5 +1,7 @@
 """The events that tell a session what it has seen: results, failures, prompts, and a past that we missed."""
 
+from contextlib import suppress
+
 from fumehood.decision import Decision
 from fumehood.errors import Denied
 from fumehood.integrations.hook import replies
@@ -12,6 +14,8 @@ def reply(context: Context) -> replies.Reply:
             return _start(context)
         case "UserPromptSubmit":
             return _prompt(context)
+        case "PostToolBatch":
+            return _batch(context)
         case name:
             return _result(context, succeeded=name == "PostToolUse")
 
@@ -52,17 +56,35 @@ def _result(context: Context, succeeded: bool) -> replies.Reply:
     labels = context.labels_of(name)
     context.mark(name, labels)  # First, so that no later failure loses them.
     context.ledger.ran(name, event.tool_use_id, succeeded=succeeded)
-    is_filtered = any(each.is_for(name) for each in context.policy.filters.output)
-    if not (is_filtered or (succeeded and "vouches" in labels)):
-        return {}
-    session = context.session()
-    try:
-        if not succeeded:
-            session.screen_failure(name, str(event.error))
-            return {}
-        output = session.observe(name, event.tool_response, event.tool_input)
-    except Denied as denied:
+    if not any(each.is_for(name) for each in context.policy.filters.output):
+        return _observed(context) if succeeded and "vouches" in labels else {}
+    with suppress(Denied), context.ledger.screening(event.tool_use_id):
         if succeeded:
-            return replies.withheld(name, event.tool_response, denied.decision)
-        return replies.halted(denied.decision)
-    return {} if output is event.tool_response else replies.replaced(output)
+            return _observed(context)
+        context.session().screen_failure(name, str(event.error))
+    return {}
+
+
+def _observed(context: Context) -> replies.Reply:
+    event = context.event
+    match result := event.tool_response:
+        case [{"type": "text", "text": str(text)}] if event.tool_name.startswith("mcp__"):
+            result = text  # As data, it would vouch only for the whole of its text.
+    try:
+        output = context.session().observe(event.tool_name, result, event.tool_input)
+    except Denied as denied:
+        return replies.withheld(event.tool_name, event.tool_response, denied.decision)
+    return {} if output is result else replies.replaced(output)
+
+
+def _batch(context: Context) -> replies.Reply:
+    """The last chance to keep a result from the model. A failure's text cannot be replaced."""
+    unscreened = context.ledger.unscreened()
+    for call in context.event.tool_calls:
+        if call.tool_use_id in unscreened:
+            reason = (
+                f"what {call.tool_name:.200} returned did not pass the filters, and could not be replaced. "
+                "If you go on, the model will read it; /rewind or /clear drops it"
+            )
+            return replies.halted(Decision.deny("filters.output", reason))
+    return {}

@@ -15,8 +15,9 @@ WRITES = {
 """Each with the argument that names its file."""
 
 _HARMLESS = """
-    Agent Task AskUserQuestion EnterPlanMode ExitPlanMode Skill ToolSearch StructuredOutput ReportFindings
+    Agent Task ListAgents AskUserQuestion EnterPlanMode ExitPlanMode Skill ToolSearch StructuredOutput
     TodoWrite TaskCreate TaskGet TaskList TaskUpdate TaskStop KillShell CronList CronDelete WaitForMcpServers
+    ReportFindings
 """.split()  # noqa: SIM905
 """They act only on the conversation. What a sub-agent or a skill goes on to call is judged in its turn."""
 _RELAYING = ("TaskOutput", "BashOutput", "ListMcpResourcesTool")
