@@ -67,7 +67,7 @@ def test_a_bad_option_blocks(hook, flags, cause):
 )
 def test_a_broken_installation_blocks(hook, tmp_path, module, source, cause):
     (tmp_path / f"{module}.py").write_text(source)
-    done = hook.run(bash(hook, "ls"), PYTHONPATH=str(tmp_path))
+    done = hook.run(bash(hook, "if ls; then ls; fi"), PYTHONPATH=str(tmp_path))
     assert done.returncode == 2 and cause in done.stderr
 
 
