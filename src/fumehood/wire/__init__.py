@@ -2,7 +2,8 @@
 
 A frame is a length, a channel and a kind, then a body of at most `MAX_BODY` bytes. Each action has a channel
 of its own: the caller sends OPEN, data flows both ways, and the guest closes it with END. The guest opens
-none: a tool call travels in the channel of its cell, and so ends with it.
+none: a tool call travels in the channel of its cell, and so ends with it. An OPEN of exactly `MAX_BODY` bytes
+is continued by the next frame.
 
 Data is paid for with credit, per channel and direction. A sender starts with one window, and gets CREDIT as
 the receiver uses the data up, so a slow reader holds up nobody else. A sender may overdraw by `OVERDRAFT`
