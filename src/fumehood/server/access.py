@@ -176,7 +176,7 @@ def _counted(connection: HTTPConnection, count: int) -> dict[str, object]:
     return _asked(connection) | ({"times": count} if count > 1 else {})
 
 
-class _Guarded(APIRoute):
+class Guarded(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         need: Need = self.endpoint.need  # type: ignore[attr-defined]
         handle = super().get_route_handler()
@@ -192,7 +192,7 @@ class _Guarded(APIRoute):
 
 def router(**options: Any) -> APIRouter:
     """Each of its endpoints must be marked with `needs`."""
-    return APIRouter(route_class=_Guarded, **options)
+    return APIRouter(route_class=Guarded, **options)
 
 
 async def _visit(request: Request) -> Visit:

@@ -66,6 +66,7 @@ class _Listener(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         for listener in self.servers:
             listener.close()
+        self.parts.leaving.set()
         await self.parts.upkeep.clear()
         await super().shutdown(sockets)
         await self.parts.end()
