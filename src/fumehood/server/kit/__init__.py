@@ -1,24 +1,41 @@
-"""TO BE WRITTEN: the ready tools, storage and SQL. These are the calls that the rest of the server makes."""
+"""What the server keeps for tenants, and the ready tools with which agents reach it: storage and SQL."""
 
+import asyncio
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from fastapi import FastAPI
+
+from fumehood.server.kit.objects import Objects
+from fumehood.server.problems import Problem
 
 if TYPE_CHECKING:
     from fumehood.server.parts import Server
     from fumehood.server.tenants import Tenant
 
+_PACE = 5.0
+
 
 class Kit:
     def __init__(self, server: "Server") -> None:
-        self._server = server
+        """This blocks."""
+        self._server, self.objects = server, Objects(server)
 
-    async def begin(self) -> None: ...
+    async def begin(self) -> None:
+        self._keeping = asyncio.create_task(self._keep())
 
-    async def end(self) -> None: ...
+    async def end(self) -> None:
+        self._keeping.cancel()
+        await asyncio.wait([self._keeping])
 
     def equip(self, tenant: "Tenant") -> None:
         """Register the tools on its gate."""
+
+    async def _keep(self) -> None:
+        while True:
+            with suppress(Problem):
+                await self.objects.sweep()
+            await asyncio.sleep(_PACE)
 
 
 def install(app: FastAPI) -> None:
