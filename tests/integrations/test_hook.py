@@ -60,6 +60,7 @@ def test_a_bad_option_blocks(hook, flags, cause):
 @pytest.mark.parametrize(
     ("module", "source", "cause"),
     [
+        ("msgspec", "raise ImportError('broken')", "ImportError: broken"),
         ("tree_sitter", "raise ImportError('broken')", "ImportError: broken"),
         ("sqlite3", "raise SystemExit(0)", "SystemExit"),
         ("sqlite3", "import os; os.kill(os.getpid(), 9)", "crashed"),

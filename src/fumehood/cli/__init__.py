@@ -59,7 +59,8 @@ def main(argv: list[str] | None = None) -> int:
         return 2
     _fill_standard_descriptors()
     head_start = [_start_template()] if name == "run" else []
-    _import_msgspec()
+    if name != "hook":  # It must turn a failed import into a status of its own.
+        _import_msgspec()
 
     import warnings
 
