@@ -1,5 +1,8 @@
-"""TO BE WRITTEN."""
+"""E2B's control plane: all that its SDKs ask with an API key."""
 
 from fumehood.server import access
+from fumehood.server.e2b.lifecycle import sandboxes
 
-router = access.router()
+router = access.router(tags=["e2b"])
+for _part in (sandboxes,):
+    router.include_router(_part.router)
