@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from sqlalchemy import Connection, Row, func, select
 
+from fumehood.errors import AuditError, Denied, FumehoodError, Unsupported
 from fumehood.gate.gate import Gate
 from fumehood.gate.session import Session
 from fumehood.sandbox.asynchronous import AsyncSandbox
@@ -99,9 +100,13 @@ class Fleet:
         self.live[live.id] = live
         try:
             await live.box
-        except BaseException:
+        except BaseException as error:
             await self.end(live, "it could not start")
-            raise
+            if isinstance(error, Denied | AuditError) or not isinstance(error, FumehoodError | OSError):
+                raise
+            self._server.warn(f"a sandbox of {live.tenant.name}: {error}")  # It may tell of the host.
+            status = 400 if isinstance(error, Unsupported) else 409
+            raise Problem(status, "the sandbox could not start; the server's log says why") from None
         if live.reason:
             raise Problem(409, f"the sandbox has ended: {live.reason}")
         self._set_timer(live)

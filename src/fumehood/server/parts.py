@@ -6,11 +6,14 @@ import logging
 import os
 from contextlib import ExitStack
 
+import msgspec
+
 from fumehood import __version__
 from fumehood.audit.trail import Trail
 from fumehood.decision import Decision
 from fumehood.errors import FumehoodError
 from fumehood.escape import printable
+from fumehood.sandbox.hostfiles import replacing
 from fumehood.server.approvals import Approvals
 from fumehood.server.damper import Damper
 from fumehood.server.fleet import Fleet
@@ -35,6 +38,7 @@ class Server:
             what = {"version": __version__, "backend": self.backend}
             waived = {"waived": ["share-landlock"]} if settings.share_landlock else {}
             Trail(settings.policy).decision("serve", what | waived, Decision.allow("server"))
+            _note_sinks(settings)
             self.records = Records(self.database)
             self.id = self.records.log
             self.tenants, self.fleet, self.approvals = Tenants(self), Fleet(self), Approvals(self)
@@ -59,6 +63,12 @@ class Server:
     def warn(self, message: str) -> None:
         """For the operator."""
         logging.getLogger("fumehood").warning(printable(message))
+
+
+def _note_sinks(settings: Settings) -> None:
+    """For `fumehood tenant`, whose changes are critical events too."""
+    with replacing(os.path.join(os.path.realpath(folder()), "sinks.json"), 0o600) as file:
+        file.write(msgspec.json.encode(settings.policy.audit))
 
 
 def _claim_state() -> int:

@@ -23,7 +23,7 @@ from fumehood.server.store.scope import EVERYONE, Scope
 from fumehood.server.store.tables import records
 from fumehood.state import state_path
 
-_BATCH = 200
+_BATCH, _LARGEST_PAGE = 200, 4 << 20
 _INDEXED = ("tenant", "task", "sandbox", "action", "effect")
 
 
@@ -49,7 +49,11 @@ class Stored(NamedTuple):
 
     @property
     def record(self) -> dict[str, Any]:
-        return reader.decode(self.line.encode()) or {}
+        """As a tenant may see it, without what tells of the host."""
+        record = reader.decode(self.line.encode()) or {}
+        if record.get("action") == "sandbox.create" and "error" in record:
+            record["error"] = "the server's log says why"
+        return {name: value for name, value in record.items() if name not in ("pid", "sinks")}
 
 
 class Chain(NamedTuple):
@@ -119,7 +123,7 @@ class Records:
         return cursor
 
     async def search(self, scope: Scope, search: Search, limit: int = 100) -> list[Stored]:
-        """The newest first."""
+        """The newest first. A page of large ones is shorter than `limit`."""
         await self.settle()
 
         def find(connection: Connection) -> list[Stored]:
@@ -127,8 +131,13 @@ class Records:
             if search.before:
                 last = _one(connection, scope, search.before)
                 query = query.where(tuple_(*order) < tuple_(last.time, last.log, last.seq))
-            rows = connection.execute(query.order_by(*(column.desc() for column in order)).limit(limit))
-            return [Stored(f"{row.log}-{row.seq}", row.kind, row.line) for row in rows]
+            query, page, size = query.order_by(*(column.desc() for column in order)).limit(limit), [], 0
+            with connection.execute(query.execution_options(yield_per=10)) as rows:
+                for row in rows:
+                    page.append(Stored(f"{row.log}-{row.seq}", row.kind, row.line))
+                    if (size := size + len(row.line)) > _LARGEST_PAGE:
+                        break
+            return page
 
         return await self._database.read(scope, find, is_slow=True)
 
