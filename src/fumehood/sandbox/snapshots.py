@@ -12,6 +12,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from itertools import chain
+from typing import IO
 
 import msgspec
 
@@ -49,6 +50,25 @@ def restore(core: Core, path: PathLike) -> Steps[SnapshotReport]:
     return _act(core, "restore", path, _restore)
 
 
+def snapshot_into(core: Core, file: IO[bytes], name: str) -> Steps[SnapshotReport]:
+    """For a caller that keeps the bytes itself. The name is for records and errors."""
+    return core.act(Action("snapshot", {"snapshot": name}), _about(name, _write(core, file)), _summarise)
+
+
+def restore_from(core: Core, file: IO[bytes], name: str) -> Steps[SnapshotReport]:
+    action = Action("restore", {"snapshot": name}, language="python")
+    return core.act(action, _about(name, _read(core, file, name)), _summarise)
+
+
+def _about(name: str, work: Steps[SnapshotReport]) -> Steps[SnapshotReport]:
+    try:
+        return (yield from work)
+    except FileError:
+        raise
+    except OSError as error:
+        raise file_error(error.errno or errno.EIO, name, error.strerror) from error
+
+
 def _act(
     core: Core, name: str, named: PathLike, work: Callable[[Core, str], Steps[SnapshotReport]]
 ) -> Steps[SnapshotReport]:
@@ -57,21 +77,16 @@ def _act(
     path = os.path.abspath(os.path.expanduser(text))
 
     def resolved() -> Steps[SnapshotReport]:
-        try:
-            real = hostfiles.resolve(path, core.plan)
-            if within(real, os.path.realpath(state_path())):
-                raise OSError(errno.EACCES, "It is in fumehood's state folder")
-            if denying(core.policy.files, real, core.workspace):
-                raise OSError(errno.EACCES, "It matches files.deny")
-            return (yield from work(core, real))
-        except FileError:
-            raise
-        except OSError as error:
-            raise file_error(error.errno or errno.EIO, path, error.strerror) from error
+        real = hostfiles.resolve(path, core.plan)
+        if within(real, os.path.realpath(state_path())):
+            raise OSError(errno.EACCES, "It is in fumehood's state folder")
+        if denying(core.policy.files, real, core.workspace):
+            raise OSError(errno.EACCES, "It matches files.deny")
+        return (yield from work(core, real))
 
     return core.act(
         Action(name, {"path": path}, (path,), language="python" if name == "restore" else None),
-        resolved(),
+        _about(path, resolved()),
         _summarise,
     )
 
@@ -84,7 +99,14 @@ def _save(core: Core, path: str) -> Steps[SnapshotReport]:
     ours = (*core.policy.sources, sys.executable, *site.getsitepackages(), *fumehood.__path__)
     if any(within(path, kept) for kept in (*core.plan.protected, *map(os.path.realpath, ours))):
         raise OSError(errno.EACCES, "It is protected, or part of the policy or of this Python")
-    limits, size = core.policy.limits, 0
+    with ExitStack() as stack:
+        report = yield from _write(core, stack.enter_context(hostfiles.replacing(path, 0o600)))
+        yield Blocking(stack.pop_all().close)
+    return report
+
+
+def _write(core: Core, file: IO[bytes]) -> Steps[SnapshotReport]:
+    limits, size, draft = core.policy.limits, 0, snapshotfile.Draft(file)
     memory = limits.memory or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     most = limits.disk and limits.disk + memory
 
@@ -96,20 +118,21 @@ def _save(core: Core, path: str) -> Steps[SnapshotReport]:
             raise OSError(errno.EFBIG, problem)
         draft.write(data)
 
-    with ExitStack() as stack:
-        draft = snapshotfile.Draft(stack.enter_context(hostfiles.replacing(path, 0o600)))
-        report = yield from _exchange(core, "snapshot", (), store)
-        yield Blocking(lambda: draft.finish(core.labels))
-        yield Blocking(stack.pop_all().close)
+    report = yield from _exchange(core, "snapshot", (), store)
+    yield Blocking(lambda: draft.finish(core.labels))
     return report
 
 
 def _restore(core: Core, path: str) -> Steps[SnapshotReport]:
     with hostfiles.open_to_read(path) as file:
-        body, labels = yield Blocking(lambda: snapshotfile.checked_body(file, path))
-        if labels:
-            yield Blocking(lambda: core.mark(f"the snapshot {path}", labels))
-        return (yield from _exchange(core, "restore", body, None))
+        return (yield from _read(core, file, path))
+
+
+def _read(core: Core, file: IO[bytes], name: str) -> Steps[SnapshotReport]:
+    body, labels = yield Blocking(lambda: snapshotfile.checked_body(file, name))
+    if labels:
+        yield Blocking(lambda: core.mark(f"the snapshot {name}", labels))
+    return (yield from _exchange(core, "restore", body, None))
 
 
 def _exchange(
