@@ -6,8 +6,8 @@ from fastapi import Response
 
 from fumehood.server import access
 from fumehood.server.access import Visiting, needs
-from fumehood.server.api.calls import reach
-from fumehood.server.api.spelling import Json
+from fumehood.server.api.answers import reach
+from fumehood.server.api.spelling import answer
 from fumehood.server.e2b.lifecycle import views
 from fumehood.server.e2b.lifecycle.wishes import Asked, NewSandbox, Seconds
 from fumehood.server.fleet import TIMEOUT
@@ -27,7 +27,7 @@ async def create(visit: Visiting, body: NewSandbox) -> Response:
     wish = body.wish(visit.tenant.policy)
     live = await visit.server.fleet.create(visit, policy=wish, timeout=body.timeout, metadata=body.metadata)
     live.part(views.Origin).asked = body
-    return Json(views.opened(visit, live), 201)
+    return answer(views.opened(visit, live), 201)
 
 
 @router.post("/sandboxes/{sandbox}/connect")
@@ -38,7 +38,7 @@ async def connect(visit: Visiting, sandbox: str, body: Connection) -> Response:
     body.refuse_the_rest()
     if time.time() + body.timeout > live.expires:
         await visit.server.fleet.extend(live, body.timeout)
-    return Json(views.opened(visit, live))
+    return answer(views.opened(visit, live))
 
 
 @router.delete("/sandboxes/{sandbox}", status_code=204)
