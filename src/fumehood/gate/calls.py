@@ -30,6 +30,8 @@ class Call:
     """Whether the step that it has just yielded waits for a person."""
     _findings: Sequence[Decision] = ()
     """Of the filters, in its arguments."""
+    _overdrawn: Sequence[Decision] = ()
+    """What a server's accounts last said."""
 
     def __init__(self, session: "Session", name: str, arguments: Mapping[str, object] | None) -> None:
         if not isinstance(name, str):
@@ -47,7 +49,9 @@ class Call:
     def judge(self) -> Steps[Decision]:
         """Spends nothing and asks nobody."""
         self._runs_here = self._entry is not None
-        return self._prepare() or (yield from self._vetted()) or self._weigh()
+        return (
+            self._prepare() or (yield from self._vetted()) or (yield from self._settled(self._weigh, False))
+        )
 
     def _vetted(self) -> Steps[Decision | None]:
         """The user's own functions see only a call that the policy does not deny. So do the filters."""
@@ -85,9 +89,12 @@ class Call:
 
     def authorize(self, trail: "Trail", moot: Callable[[], object] = bool) -> Steps[tuple[Decision, int]]:
         """Returns only if the call is allowed, paid for and on record."""
-        decision = self._prepare() or (yield from self._vetted()) or self._commit(moot)
+        commit = partial(self._commit, moot)
+        decision = self._prepare() or (yield from self._vetted()) or (yield from self._settled(commit, True))
         while decision.effect == "ask":
-            decision = (yield from self._ask(trail, decision, moot)) or self._commit(moot)
+            decision = (yield from self._ask(trail, decision, moot)) or (
+                yield from self._settled(commit, True)
+            )
         ticket = trail.decision("tool", self._what(trail), decision)
         if decision.effect != "allow":
             raise Denied(decision)
@@ -186,7 +193,8 @@ class Call:
             self._charges = verdicts.charges(policy, tool, self._variables)
         except conditions.Failure as failure:
             yield Decision.deny(f"tools.{self._name}.cost", f"the cost cannot be evaluated: {failure}")
-        for charge in self._charges:
+        yield from self._overdrawn
+        for charge in () if session._gate._meter.elsewhere else self._charges:
             if spent := session._gate._meter.objection(session._caller.user, charge):
                 yield spent
         for layer in tool.layers:
@@ -214,6 +222,20 @@ class Call:
         self._approved |= dict.fromkeys((ask.rule for ask in self._asks), answer)
         return (yield from self._check())
 
+    def _settled(self, weigh: Callable[[], Decision], spends: bool) -> Steps[Decision]:
+        """A server's accounts are waited for. Much can change meanwhile, so it is then weighed again."""
+        session, decision = self._session, weigh()
+        if not (self._charges and (elsewhere := session._gate._meter.elsewhere)) or decision.effect == "deny":
+            return decision
+        lifts = session._gate._board.current().lifts(session._caller)
+        possible = (Decision.deny(charge.rule, "") for charge in self._charges)
+        lifted = [no.rule for no in possible if verdicts.lifting(no, self._tool, lifts, self._variables)]
+        pays = spends and decision.effect == "allow"
+        self._overdrawn = yield elsewhere(session._caller.user, self._charges, lifted, pays)
+        if standing := [objection for objection in self._overdrawn if objection.rule not in lifted]:
+            return standing[0]
+        return weigh() if decision.effect == "allow" else decision
+
     def _commit(self, moot: Callable[[], object]) -> Decision:
         """Weigh it last of all, since another call may have spent the last turn or tainted the session."""
         if moot():
@@ -221,7 +243,7 @@ class Call:
         session, gate = self._session, self._session._gate
         with gate._meter.lock:
             if (decision := session._stopping() or self._weigh()).effect == "allow":
-                if self._charges:
+                if self._charges and not gate._meter.elsewhere:
                     gate._meter.spend(session._caller.user, self._charges)
                 if self._approved and f"tools.{self._name}.tier" in self._approved:
                     session._approved_once.add(self._name)

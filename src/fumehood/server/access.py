@@ -124,6 +124,7 @@ async def admit(connection: HTTPConnection, need: Need) -> Visit:
     """Returns only once the request is known, permitted, within its quota and on record."""
     server: Server = connection.app.state.server
     visit = await _identify(server, connection, need.by)
+    connection.state.tenant = visit.key.tenant  # For the metrics, whether or not it is refused.
     try:
         visit.take_task(connection.headers.get(TASK_HEADER))
         if not any(map(visit.key.may, need.scopes)):
