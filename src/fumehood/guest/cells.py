@@ -1,4 +1,4 @@
-"""The supervisor's side of cells: it relays them to a child interpreter for each language, one at a time.
+"""The supervisor's side of cells: it relays them to a child interpreter for each language and context.
 
 A cell can do anything to its interpreter, so the supervisor never parses what passes. A request is one line
 and so is its reply: the line's end is the cell's end. Stopping a cell is an interrupt, then another, then
@@ -16,7 +16,7 @@ import time
 from fumehood import wire
 from fumehood.guest.commands import locate
 from fumehood.guest.family import TimedJob, send_signal
-from fumehood.guest.streams import Inlet, Outlet
+from fumehood.guest.streams import Inlet, Job, Outlet
 from fumehood.linux.signals import signal
 
 TYPE_CHECKING = False
@@ -38,10 +38,11 @@ class Cell(TimedJob):
     signals_sent = 0
 
     def start(self) -> None:
-        language, notebooks = self.request.get("language", "python"), self.guest.notebooks
-        if language not in notebooks:
-            notebooks[language] = Notebook(self.guest, language)
-        self.notebook = notebooks[language]
+        request, notebooks = self.request, self.guest.notebooks
+        place = request.get("language", "python"), request.get("context")
+        if place not in notebooks:
+            notebooks[place] = Notebook(self.guest, place[0])
+        self.notebook = notebooks[place]
         self.notebook.queue.append(self)
         self.notebook.advance()
 
@@ -78,6 +79,16 @@ class Cell(TimedJob):
         self.guest.marks.kill(self.mark, spare=notebook.pid)
         self.signals_sent += 1
         self.guest.loop.later(_PATIENCE, self.stop)
+
+
+class EndContext(Job):
+    """It is over once the interpreters are dead, so that what they held is free."""
+
+    def start(self) -> None:
+        notebooks, context = self.guest.notebooks, self.request["context"]
+        ended = [notebooks.pop((name, context), None) for name in self.request["languages"]]
+        _await_deaths({notebook.close() for notebook in ended if notebook} - {0})
+        self.end()
 
 
 def _await_deaths(pids: set[int]) -> None:
@@ -134,7 +145,7 @@ class Notebook:
                     self.discard()
                     return
                 if not self.pid:
-                    self._fork()
+                    self._fork(cell.request.get("cwd"))
             except OSError as error:
                 complaint = f"fumehood: cannot start {self._language}: {error.strerror}\n"
                 cell.send(wire.STDERR, complaint.encode())
@@ -155,6 +166,15 @@ class Notebook:
         if self.pid:
             self._dying = True
             send_signal(self.pid, signal.SIGKILL)
+
+    def close(self) -> int:
+        """Returns the process that is dying, if there is one."""
+        while self.queue:
+            self.queue.pop().end(exit_code=128 + signal.SIGKILL, state_lost=True)
+        self.discard()
+        if self.pid:
+            send_signal(-self.pid, signal.SIGKILL)
+        return self.pid
 
     def finish(self, exit_code: int) -> None:
         if not (cell := self.running):
@@ -197,10 +217,12 @@ class Notebook:
         if self.running:
             self.running.used(amount)
 
-    def _fork(self) -> None:
+    def _fork(self, cwd: str | None) -> None:
         from fumehood.guest import interpreter, launching
 
-        environment, workspace = self.guest.environment, self.guest.workspace
+        environment, workspace = self.guest.environment, cwd or self.guest.workspace
+        if cwd and not os.path.isdir(cwd):
+            raise OSError(errno.ENOTDIR, f"{cwd!r} is not a folder")
         name = launching.PROGRAMS.get(self._language)
         program = name and locate(name, environment.get("PATH", os.defpath))
         fds: list[int] = []

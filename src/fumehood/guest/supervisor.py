@@ -6,7 +6,7 @@ import os
 import select
 
 from fumehood import wire
-from fumehood.guest.cells import Cell, Notebook
+from fumehood.guest.cells import Cell, EndContext, Notebook
 from fumehood.guest.commands import Command
 from fumehood.guest.family import Census, Marks, TimedJob, mark_of
 from fumehood.guest.files import FileCall
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from fumehood.guest.streams import Job
 
-_JOBS: dict[str, type[Job]] = {"command": Command, "cell": Cell, "file": FileCall}
+_JOBS: dict[str, type[Job]] = {"command": Command, "cell": Cell, "end_context": EndContext, "file": FileCall}
 _WARM_UP = b"[null,null,1024]\n"
 
 
@@ -32,7 +32,8 @@ class Supervisor:
         """Both ends of each terminal that was opened ahead of need."""
         self.asked: dict[str, None] = {}
         """The names that were looked up in vain, which the next outcome reports."""
-        self.notebooks = {"python": Notebook(self, "python")}
+        self.notebooks: dict[tuple[str, str | None], Notebook] = {}
+        """By language and context."""
         self.jobs: dict[int, Job] = {}
         self.children: dict[int, Callable[[int, float], None]] = {}
         self.outgoing = bytearray()

@@ -73,14 +73,20 @@ class AsyncSandbox:
         code: str,
         *,
         language: str = "python",
+        context: str | None = None,
         inputs: Mapping[str, object] | None = None,
         timeout: Timeout = None,
         on_stdout: Listener = None,
         on_stderr: Listener = None,
     ) -> Result:
         return await self._driver.run(
-            cells.run_code(self._core, code, language, inputs, timeout, (on_stdout, on_stderr))
+            cells.run_code(self._core, code, language, inputs, timeout, (on_stdout, on_stderr), context)
         )
+
+    async def end_context(self, context: str) -> None:
+        from fumehood.sandbox import contexts
+
+        await self._driver.run(contexts.end(self._core, contexts.checked(context)))
 
     async def spawn(
         self,

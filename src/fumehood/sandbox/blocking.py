@@ -82,15 +82,25 @@ class Sandbox:
         code: str,
         *,
         language: str = "python",
+        context: str | None = None,
         inputs: Mapping[str, object] | None = None,
         timeout: Timeout = None,
         on_stdout: Listener = None,
         on_stderr: Listener = None,
     ) -> Result:
-        """Run a cell, as a notebook would. `inputs` become variables; the last expression is the `value`."""
+        """Run a cell, as a notebook would. `inputs` become variables; the last expression is the `value`.
+
+        A `context` is the name of a separate interpreter, which starts at its first cell.
+        """
         return self._driver.run(
-            cells.run_code(self._core, code, language, inputs, timeout, (on_stdout, on_stderr))
+            cells.run_code(self._core, code, language, inputs, timeout, (on_stdout, on_stderr), context)
         )
+
+    def end_context(self, context: str) -> None:
+        """End a context's interpreters, with their variables and any cell that is running there."""
+        from fumehood.sandbox import contexts
+
+        self._driver.run(contexts.end(self._core, contexts.checked(context)))
 
     def spawn(
         self,

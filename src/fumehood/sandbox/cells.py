@@ -16,13 +16,14 @@ from fumehood.sandbox.commands import command_result
 from fumehood.sandbox.core import Core
 from fumehood.sandbox.execution import CEILING, Execution, Listener, Timeout, seconds_allowed, summarise
 from fumehood.sandbox.link import Channel
-from fumehood.sandbox.notebooks import Notebook, served
+from fumehood.sandbox.notebooks import Notebook, Place, served
 from fumehood.sandbox.results import CellError, Output, Result, Usage
 from fumehood.sandbox.sources import Feed
 from fumehood.sandbox.steps import Steps, Until
 from fumehood.wire import values
 
 if TYPE_CHECKING:
+    from fumehood.sandbox.contexts import Jupyter
     from fumehood.sandbox.offers import Offers
 
 Listeners = tuple[Listener, Listener]
@@ -58,6 +59,8 @@ def run_code(
     inputs: Mapping[str, object] | None,
     timeout: Timeout,
     listeners: Listeners,
+    context: str | None = None,
+    jupyter: "Jupyter | None" = None,
 ) -> Steps[Result]:
     if language not in LANGUAGES and language not in (added := core.policy.code.interpreters):
         raise Unsupported(
@@ -79,20 +82,29 @@ def run_code(
         what["sha256"] = hashlib.sha256(code.encode(errors="surrogatepass")).hexdigest()
     if inputs:
         what["inputs"] = list(inputs)
-    action = Action("run_code", what, language=language, code=code)
+    if context is not None:
+        from fumehood.sandbox import contexts
+
+        what["context"] = contexts.checked(context, language)
+    if jupyter:
+        what |= jupyter.recorded()
+    env, place = jupyter.env if jupyter else None, (language, context)
+    action = Action("run_code", what, env=env, language=language, code=code)
     if language == "python":
-        return core.act(action, _cell(core, language, code, packed, seconds, listeners), summarise)
+        return core.act(action, _cell(core, place, code, packed, seconds, listeners, jupyter), summarise)
     from fumehood.sandbox import languages
 
     what["language"] = language
     if language == "javascript":
-        work = _cell(core, language, code, languages.for_node(packed), seconds, listeners)
-    elif language == "bash":
-        action = action._replace(command=code, env=languages.variables(inputs or {}))
-        work = _cell(core, language, code, action.env, seconds, listeners)
+        work = _cell(core, place, code, languages.for_node(packed), seconds, listeners, jupyter)
+        return core.act(action, work, summarise)
+    variables = languages.variables(inputs or {})
+    if language == "bash":
+        action = action._replace(command=code, env={**variables, **(env or {})})
+        work = _cell(core, place, code, variables, seconds, listeners, jupyter)
     else:
         command = languages.script_command(language, core.policy.code.interpreters[language])
-        request = {"job": "command", "command": command, "env": languages.variables(inputs or {})}
+        request = {"job": "command", "command": command, "env": {**variables, **(env or {})}}
         work = _script(core, request | {"stdin": True}, Feed(code), seconds, listeners)
     return core.act(action, work, summarise)
 
@@ -106,18 +118,33 @@ def _script(
 
 
 def _cell(
-    core: Core, language: str, code: str, inputs: Any, seconds: float | None, listeners: Listeners
+    core: Core,
+    place: Place,
+    code: str,
+    inputs: Any,
+    seconds: float | None,
+    listeners: Listeners,
+    jupyter: "Jupyter | None",
 ) -> Steps[Result]:
-    notebook, room = core.notebooks[language], max(core.policy.limits.output or CEILING, _LEAST_REPLY_ROOM)
+    if jupyter:
+        yield from jupyter.admit(core)
+    language, room = place[0], max(core.policy.limits.output or CEILING, _LEAST_REPLY_ROOM)
     offer = _offers(core).current(language) if core.session else None
     if language == "bash":
         from fumehood.sandbox.languages import bash_request
 
-        feed = Feed(bash_request(code, inputs, offer))
+        feed = Feed(bash_request(code, inputs, offer, jupyter.env if jupyter else {}))
+    elif jupyter:
+        feed = Feed(values.line([code, inputs, room, offer, values.pack(dict(jupyter.env), _refuse)]))
     else:
         feed = Feed(values.line([code, inputs, room] if offer is None else [code, inputs, room, offer]))
+    if place[1]:
+        from fumehood.sandbox.contexts import check_room
+
+        check_room(core, place)
+    notebook = core.notebooks[place]
     earlier = notebook.cells
-    execution = yield from _turn(core, language, seconds, listeners, offer is not None)
+    execution = yield from _turn(core, place, seconds, listeners, offer is not None, jupyter and jupyter.cwd)
     try:
         execution.reply_room = room
         yield from execution.run(feed, close_input=False)
@@ -141,21 +168,23 @@ def _offers(core: Core) -> "Offers":
 
 def unreported_turn(core: Core) -> Steps[Execution]:
     """For work that has no `Result`. Abandon its channel at the end, and the next cell reports a loss."""
-    notebook = core.notebooks["python"]
+    notebook = core.notebooks["python", None]
     earlier = notebook.cells
-    execution = yield from _turn(core, "python", core.policy.limits.time, (None, None), False)
+    execution = yield from _turn(core, ("python", None), core.policy.limits.time, (None, None), False, None)
     notebook.cells = [*filter(_lost_unreported, earlier), *notebook.cells]
     return execution
 
 
 def _turn(
-    core: Core, language: str, seconds: float | None, listeners: Listeners, has_tools: bool
+    core: Core, place: Place, seconds: float | None, listeners: Listeners, has_tools: bool, cwd: str | None
 ) -> Steps[Execution]:
-    notebook = core.notebooks[language]
+    notebook, (language, context) = core.notebooks[place], place
     ahead = [cell for cell in notebook.cells if not cell.over()]
     if ahead and any(cell in served.get() for cell in ahead):
         raise SandboxError(f"a tool cannot use the {language} interpreter, which is waiting for that tool")
     request = {"job": "cell", "language": language, "fresh": notebook.is_suspect, "tools": has_tools}
+    if context:
+        request |= {"context": context, "cwd": cwd} if cwd else {"context": context}
     if has_tools:
         from fumehood.sandbox.toolcalls import CallingExecution
 

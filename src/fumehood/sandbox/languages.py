@@ -43,14 +43,17 @@ def for_node(packed: Any) -> Any:
     return {"int": hex(packed)} if isinstance(packed, int) and abs(packed) > _LARGEST_EXACT else packed
 
 
-def bash_request(code: str, inputs: Mapping[str, str], offer: Sequence[str] | None) -> bytes:
+def bash_request(
+    code: str, inputs: Mapping[str, str], offer: Sequence[str] | None, env: Mapping[str, str] | None = None
+) -> bytes:
     """One line for `guest/kernel.bash`. The code is one group, so that a fatal error abandons all of it."""
     if "\0" in code:
         raise ValueError("bash cannot read code that holds a NUL")
     steps = [f"__fumehood_tools {' '.join(offer)}"] if offer else []
     steps += (f"{name}={_quoted(text)}" for name, text in inputs.items())
     group = _quoted(f"{{ :; {code}\n\n}} </dev/null")
-    steps += "__fumehood_begin", f"builtin source /dev/stdin <<<{group}"
+    exported = "".join(f"{name}={_quoted(text)} " for name, text in (env or {}).items())
+    steps += "__fumehood_begin", f"{exported}builtin source /dev/stdin <<<{group}"
     return f"{'; '.join(steps)}\n".encode(errors="surrogateescape")
 
 

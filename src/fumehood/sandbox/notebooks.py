@@ -9,6 +9,8 @@ from fumehood.sandbox.link import Channel
 if TYPE_CHECKING:
     from fumehood.sandbox.offers import Offers
 
+Place = tuple[str, str | None]
+"""An interpreter's language and context."""
 served: ContextVar[tuple[Channel, ...]] = ContextVar("served", default=())
 """The cells that wait for the tool that is running here."""
 
@@ -19,9 +21,7 @@ class Notebook:
         self.is_suspect = False
 
 
-class Notebooks(defaultdict[str, Notebook]):
-    """By language."""
-
+class Notebooks(defaultdict[Place, Notebook]):
     def __init__(self) -> None:
         super().__init__(Notebook)
         self.offers: Offers | None = None
@@ -30,8 +30,8 @@ class Notebooks(defaultdict[str, Notebook]):
 
     @property
     def interpreter_is_suspect(self) -> bool:
-        return self["python"].is_suspect
+        return self["python", None].is_suspect
 
     @interpreter_is_suspect.setter
     def interpreter_is_suspect(self, is_suspect: bool) -> None:
-        self["python"].is_suspect = is_suspect
+        self["python", None].is_suspect = is_suspect
