@@ -4,7 +4,7 @@ Whatever is written is read back and compared, so a fault here is an error and n
 """
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -17,7 +17,6 @@ from fumehood.policy.actions import Budget, CommandRule, Endpoint, Filter, Revie
 from fumehood.policy.network import spelled, spelled_rate
 from fumehood.policy.policy import Policy, _settings
 from fumehood.policy.presets import DEFAULT, PRESETS
-from fumehood.policy.schema import KEYS
 from fumehood.policy.sections import EVERY_PORT, WEB_PORTS, Ports, Rate, Rule, Secret
 from fumehood.policy.units import format_duration, format_size, parse_duration, parse_size
 
@@ -48,16 +47,21 @@ def _unsayable(why: str) -> PolicyError:
     return PolicyError(f"this policy cannot be written as one document: {why}; write it out without narrow()")
 
 
-def _over(preset: str, policy: Policy) -> dict[str, Any]:
-    beneath, written = _settings(Policy.preset(preset)), dict[str, Any]()
-    if preset != DEFAULT:
-        written["extends"] = preset
+def sections(policy: Policy, keys: Container[str]) -> dict[str, Any]:
+    """These keys alone, as a document has them. One that is unset is "none"."""
+    written: dict[str, Any] = {}
     for key, value in _settings(policy).items():
-        if key in KEYS and (value != beneath[key] or key in policy.stated):
+        if key in keys:
             section, _, name = key.rpartition(".")
             table = written.setdefault(section, {}) if section else written
             table[name] = "none" if value is None else _SPELLINGS.get(key, _plain)(value)
     return written
+
+
+def _over(preset: str, policy: Policy) -> dict[str, Any]:
+    beneath = _settings(Policy.preset(preset))
+    changed = {key for key, value in _settings(policy).items() if value != beneath[key]}
+    return ({} if preset == DEFAULT else {"extends": preset}) | sections(policy, changed | policy.stated)
 
 
 def _plain(value: object) -> Any:

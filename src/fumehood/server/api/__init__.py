@@ -5,7 +5,7 @@ from sqlalchemy import select
 
 from fumehood.server import access
 from fumehood.server.access import needs
-from fumehood.server.api import oversight, records, sandboxes
+from fumehood.server.api import files, identity, openapi, oversight, records, sandboxes, snapshots
 from fumehood.server.store.scope import EVERYONE
 
 router = access.router()
@@ -22,5 +22,7 @@ async def health(request: Request) -> dict[str, str]:
 
 
 def install(app: FastAPI) -> None:
-    for routes in (router, sandboxes.router, oversight.router, records.router):
-        app.include_router(routes)
+    app.include_router(router)
+    for part in (sandboxes, files, snapshots, oversight, records, identity):
+        app.include_router(part.router, generate_unique_id_function=lambda route: route.name)
+    openapi.describe(app)

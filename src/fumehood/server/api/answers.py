@@ -1,4 +1,4 @@
-"""What the routes share: how a body is read, how an answer is written, and how an action is waited for."""
+"""What the routes share: how a body is read, a sandbox found, and its action waited for."""
 
 import asyncio
 import json
@@ -28,7 +28,7 @@ class Body(BaseModel):
 
 
 class Json(JSONResponse):
-    """In ASCII, which has a spelling for a lone surrogate."""
+    """For a small answer. It is in ASCII, which has a spelling for a lone surrogate."""
 
     def render(self, content: object) -> bytes:
         return json.dumps(content, allow_nan=False, separators=(",", ":")).encode()

@@ -7,10 +7,13 @@ import json
 import re
 import time
 from collections.abc import AsyncIterator, Iterable
+from contextlib import suppress
 from typing import Literal
 
 from starlette.responses import StreamingResponse
+from starlette.types import Send
 
+from fumehood.errors import FumehoodError
 from fumehood.escape import printable
 from fumehood.server.access import Visit
 from fumehood.server.problems import Problem
@@ -21,6 +24,12 @@ TYPES = {"jsonl": "application/x-ndjson", "csv": "text/csv"}
 COLUMNS = "id time kind event action effect rule reason user key task sandbox client user_agent what".split()  # noqa: SIM905
 _PAGE = 200
 _FORMULA = re.compile(r'(^|;)([ "]*+[-=+@\uff0d\uff1d\uff0b\uff20])')
+
+
+class _File(StreamingResponse):
+    async def stream_response(self, send: Send) -> None:
+        with suppress(FumehoodError):  # It is left without its end, so the client sees that it was cut short.
+            await super().stream_response(send)
 
 
 def shown(stored: Stored) -> dict[str, object]:
@@ -46,7 +55,7 @@ async def export(visit: Visit, search: Search, format: Format) -> StreamingRespo
 
     name = time.strftime(f"records-%Y%m%dT%H%M%SZ.{format}", time.gmtime())
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return StreamingResponse(pages(), headers=headers, media_type=TYPES[format])
+    return _File(pages(), headers=headers, media_type=TYPES[format])
 
 
 def _json_lines(page: list[Stored]) -> str:

@@ -7,7 +7,8 @@ from pydantic import BaseModel, Field
 
 from fumehood.server import access
 from fumehood.server.access import Visiting, needs
-from fumehood.server.api.answers import Body, Json
+from fumehood.server.api.answers import Body
+from fumehood.server.api.spelling import answer
 from fumehood.server.approvals import MOST_PENDING
 
 router = access.router(prefix="/v1", tags=["oversight"])
@@ -48,34 +49,34 @@ async def list_approvals(
     limit: Annotated[int, Query(ge=1, le=MOST_PENDING)] = MOST_PENDING,
 ) -> Response:
     """The newest first."""
-    return Json(await visit.server.approvals.listed(visit.scope, None if state == "all" else state, limit))
+    return answer(await visit.server.approvals.listed(visit.scope, None if state == "all" else state, limit))
 
 
 @router.get("/approvals/{id}", response_model=Approval)
 @needs("approvals")
 async def get_approval(visit: Visiting, id: str) -> Response:
-    return Json(await visit.server.approvals.get(visit.scope, id))
+    return answer(await visit.server.approvals.get(visit.scope, id))
 
 
 @router.post("/approvals/{id}/approve", response_model=Approval)
 @needs("approvals")
 async def approve(visit: Visiting, id: str) -> Response:
     """The held action goes ahead. The first answer stands, and a second is a 409."""
-    return Json(await visit.server.approvals.answer(visit, id, True))
+    return answer(await visit.server.approvals.answer(visit, id, True))
 
 
 @router.post("/approvals/{id}/deny", response_model=Approval)
 @needs("approvals")
 async def deny(visit: Visiting, id: str) -> Response:
     """The held call ends in a 403."""
-    return Json(await visit.server.approvals.answer(visit, id, False))
+    return answer(await visit.server.approvals.answer(visit, id, False))
 
 
 @router.post("/stop", response_model=Stopped)
 @needs("oversight")
 async def stop(visit: Visiting, body: Stop | None = None) -> Response:
     """End the tenant's sandboxes, withdraw its questions, and refuse its agents until an admin resumes."""
-    return Json({"ended": await visit.server.fleet.stop(visit, body.reason if body else "")})
+    return answer({"ended": await visit.server.fleet.stop(visit, body.reason if body else "")})
 
 
 @router.post("/resume", status_code=204)

@@ -10,7 +10,7 @@ from fumehood.audit.sinks.events import KINDS
 from fumehood.server import access
 from fumehood.server.access import Visiting, needs
 from fumehood.server.api import export
-from fumehood.server.api.answers import Json
+from fumehood.server.api.spelling import answer
 from fumehood.server.records import Search
 
 router = access.router(prefix="/v1/records", tags=["records"])
@@ -70,14 +70,14 @@ class _File(_Terms):
 async def search_records(visit: Visiting, terms: Annotated[_Page, Query()]) -> Response:
     """The newest first. A page of large records is shorter than `limit`; only an empty one is the last."""
     found = await visit.server.records.search(visit.scope, terms.search(), terms.limit)
-    return Json(list(map(export.shown, found)))
+    return answer(list(map(export.shown, found)))
 
 
 @router.get("/chain", response_model=Chain)
 @needs("records")
 async def check_chain(visit: Visiting) -> Response:
     """Verify this replica's whole log, and the database's copy of it."""
-    return Json((await visit.server.records.chain())._asdict())
+    return answer((await visit.server.records.chain())._asdict())
 
 
 @router.get(
@@ -94,4 +94,4 @@ async def export_records(visit: Visiting, terms: Annotated[_File, Query()]) -> R
 @router.get("/{id}", response_model=Record)
 @needs("records")
 async def get_record(visit: Visiting, id: str) -> Response:
-    return Json(export.shown(await visit.server.records.get(visit.scope, id)))
+    return answer(export.shown(await visit.server.records.get(visit.scope, id)))

@@ -1,23 +1,10 @@
-"""A `Result` as JSON. A large one is written a piece at a time, so that other requests go on meanwhile."""
+"""What a command or a cell answers with: `Result`'s fields, by their own names."""
 
-import asyncio
-import json
-import math
-from base64 import b64encode
-from collections.abc import AsyncIterator, Iterator
-from datetime import date, time, timedelta
 from typing import Any, Literal
 
-from msgspec.structs import asdict
 from pydantic import BaseModel, Field
-from starlette.responses import Response, StreamingResponse
 
 from fumehood.sandbox import results
-from fumehood.wire.values import MAX_DEPTH
-
-_PIECE = 1 << 16
-_LONGEST_INTEGER = 14000
-"""In bits: near the most that Python turns into decimal digits, or reads from them."""
 
 
 class Decision(BaseModel):
@@ -65,79 +52,10 @@ class Result(BaseModel):
     usage: Spent
 
 
-def answer(result: results.Result) -> Response:
-    fields = {name: getattr(result, name) for name in Result.model_fields} | {
-        "error": result.error and asdict(result.error),
-        "outputs": [asdict(output) for output in result.outputs],
+def shown(result: results.Result) -> dict[str, object]:
+    """Without its hints, which tell of the host."""
+    return {name: getattr(result, name) for name in Result.model_fields} | {
         "denials": [decision._asdict() for decision in result.denials],
         "flags": [decision._asdict() for decision in result.flags],
         "labels": sorted(result.labels),
-        "usage": asdict(result.usage),
     }
-    pieces = _gathered(_spelled(fields, -3))
-    if len(first := next(pieces)) < _PIECE:
-        return Response(first, media_type="application/json")
-
-    async def stream() -> AsyncIterator[str]:
-        yield first
-        for piece in pieces:
-            await asyncio.sleep(0)
-            yield piece
-
-    return StreamingResponse(stream(), media_type="application/json")
-
-
-def _gathered(words: Iterator[str]) -> Iterator[str]:
-    """Only the last is shorter than a piece."""
-    held, size = [], 0
-    for word in words:
-        held.append(word)
-        if (size := size + len(word)) >= _PIECE:
-            yield "".join(held)
-            held, size = [], 0
-    yield "".join(held)
-
-
-def _spelled(value: object, depth: int) -> Iterator[str]:
-    if depth > MAX_DEPTH:  # Our guest sends no such thing, but a cell can replace it.
-        yield '"..."'
-    elif isinstance(value, dict):
-        yield "{"
-        for number, (key, entry) in enumerate(value.items()):
-            name = key if isinstance(key, str) else "".join(_spelled(key, depth + 1)).strip('"')
-            yield f"{',' * bool(number)}{json.dumps(name)}:"
-            yield from _spelled(entry, depth + 1)
-        yield "}"
-    elif isinstance(value, list | tuple | set | frozenset):
-        yield "["
-        for number, entry in enumerate(value):
-            yield "," * bool(number)
-            yield from _spelled(entry, depth + 1)
-        yield "]"
-    elif isinstance(value, str):
-        yield '"'
-        yield from (json.dumps(value[at : at + _PIECE])[1:-1] for at in range(0, len(value), _PIECE))
-        yield '"'
-    elif isinstance(value, bytes | bytearray):
-        yield '"'
-        yield from (
-            b64encode(value[at : at + 3 * _PIECE]).decode() for at in range(0, len(value), 3 * _PIECE)
-        )
-        yield '"'
-    else:
-        yield json.dumps(_scalar(value))
-
-
-def _scalar(value: object) -> object:
-    match value:
-        case int() if value.bit_length() > _LONGEST_INTEGER:
-            return hex(value)
-        case float() if not math.isfinite(value):
-            return json.dumps(value)
-        case None | int() | float():
-            return value
-        case date() | time():
-            return value.isoformat()
-        case timedelta():
-            return value.total_seconds()
-    return str(value)

@@ -11,6 +11,7 @@ from fumehood.server import access
 from fumehood.server.access import Visiting, needs
 from fumehood.server.api import results
 from fumehood.server.api.answers import Body, Json, attended, calling, reach, row_of
+from fumehood.server.api.spelling import answer
 from fumehood.server.fleet import LONGEST_TIMEOUT, TIMEOUT, Live
 
 router = access.router(prefix="/v1/sandboxes", tags=["sandboxes"])
@@ -72,7 +73,7 @@ async def create_sandbox(visit: Visiting, body: NewSandbox | None = None) -> Res
 @needs("sandboxes", "oversight")
 async def list_sandboxes(visit: Visiting) -> Response:
     """The live ones, the newest first."""
-    return Json([_stored(row) for row in await visit.server.fleet.listed(visit.scope)])
+    return answer([_stored(row) for row in await visit.server.fleet.listed(visit.scope)])
 
 
 @router.get("/{sandbox}", response_model=Sandbox)
@@ -102,7 +103,7 @@ async def set_timeout(visit: Visiting, sandbox: str, body: Timeout) -> Response:
 async def run(visit: Visiting, request: Request, sandbox: str, body: Command) -> Response:
     """Waits for the command, and for an approval if it needs one. Hanging up stops it."""
     with calling(live := await reach(visit, sandbox)):
-        return results.answer(await attended(request, live.box.run(**dict(body))))
+        return answer(results.shown(await attended(request, live.box.run(**dict(body)))))
 
 
 @router.post("/{sandbox}/run_code", response_model=results.Result)
@@ -110,4 +111,4 @@ async def run(visit: Visiting, request: Request, sandbox: str, body: Command) ->
 async def run_code(visit: Visiting, request: Request, sandbox: str, body: Cell) -> Response:
     """Variables last from cell to cell. Hanging up interrupts the cell."""
     with calling(live := await reach(visit, sandbox)):
-        return results.answer(await attended(request, live.box.run_code(**dict(body))))
+        return answer(results.shown(await attended(request, live.box.run_code(**dict(body)))))
