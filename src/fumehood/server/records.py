@@ -40,6 +40,8 @@ class Search(NamedTuple):
     since: str | None = None
     until: str | None = None
     before: str | None = None
+    without: str | None = None
+    """An action whose allowed records are left out."""
 
 
 class Stored(NamedTuple):
@@ -192,6 +194,8 @@ def _narrowed(query: Select[Any], search: Search) -> Select[Any]:
             query = query.where(column[name] == value)
     if search.action:
         query = query.where((column.action + ".").startswith(search.action + ".", autoescape=True))
+    if search.without:
+        query = query.where(column.action.is_distinct_from(search.without) | (column.effect != "allow"))
     if search.kind:
         query = query.where(column.kind.is_not(None) if search.kind == "*" else column.kind == search.kind)
     if search.text:  # As a line spells it.

@@ -35,6 +35,7 @@ class _Terms(BaseModel):
 
     text: _Words | None = Field(None, description="Anywhere in the record, in either case.")
     action: _Words | None = Field(None, description="`files` takes in `files.read` too.")
+    without: _Words | None = Field(None, description="An action whose allowed records are left out.")
     effect: Literal["allow", "ask", "deny"] | None = None
     sandbox: _Words | None = None
     task: _Words | None = None
