@@ -1,7 +1,0 @@
-"""Snapshots."""
-
-revision, down_revision = "005", "004"
-
-
-def upgrade() -> None:
-    pass
