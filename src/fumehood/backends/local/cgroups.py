@@ -56,6 +56,7 @@ class Group:
     def __init__(self, place: Place, limits: Limits) -> None:
         self.memberships: list[int] = []
         self._folders: list[str] = []
+        self._charge: str | None = None
         self._counters: list[tuple[str, int, bytes]] = []
         name, v2 = os.urandom(8).hex(), bool(place.unified)
         wanted = {"memory": limits.memory, "pids": limits.processes, "cpu": limits.cpus}
@@ -83,6 +84,7 @@ class Group:
             _write(f"{folder}/memory.swappiness", 0)
         if not v2:
             _write(f"{folder}/memory.oom_control", 0)  # A parent may have chosen hanging over killing.
+        self._charge = f"{folder}/memory.{'current' if v2 else 'usage_in_bytes'}"
         self._count("memory", f"{folder}/memory.{'events' if v2 else 'oom_control'}", b"oom_kill")
 
     def _limit_pids(self, folder: str, count: int, v2: bool) -> None:
@@ -107,6 +109,13 @@ class Group:
             words = os.pread(fd, 512, 0).split()
             hits[limit] = int(words[words.index(key) + 1])
         return hits
+
+    def memory(self) -> tuple[int, int] | None:
+        """What is charged to it, and how much of that is files."""
+        if not self._charge:
+            return None
+        words = _read(f"{os.path.dirname(self._charge)}/memory.stat").split()
+        return int(_read(self._charge)), int(words[words.index("file" if "file" in words else "cache") + 1])
 
     def close_memberships(self) -> None:
         while self.memberships:

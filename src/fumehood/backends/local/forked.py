@@ -6,13 +6,16 @@ import signal
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fumehood.backends.local import cgroups
 from fumehood.backends.local.forkserver import ForkServer, SetUpFailed
-from fumehood.backends.local.watch import Watch
+from fumehood.backends.local.watch import DiskWatch, Watch
 from fumehood.backends.plan import HOME, Plan
 from fumehood.template import messages
+
+if TYPE_CHECKING:
+    from fumehood.backends.local.usage import Usage
 
 _PATIENCE = 30.0
 
@@ -82,6 +85,29 @@ class Forked:
             if watch.strikes:
                 hits[watch.name] = hits.get(watch.name, 0) + watch.strikes
         return hits
+
+    def usage(self) -> "Usage | None":
+        """None once it has ended. This blocks."""
+        from fumehood.backends.local.usage import Usage, of_processes
+        from fumehood.linux.proctree import read
+
+        with self._lock:
+            if self._pidfd < 0 or self.has_ended():
+                return None
+            first, charged, scratch = (
+                read(f"/proc/self/fdinfo/{self._pidfd}"),
+                self._group.memory(),
+                self._space(),
+            )
+        cpu, private = of_processes(first)
+        files = scratch[0] if scratch else 0
+        walked = sum(watch.changed() for watch in self._watches if isinstance(watch, DiskWatch))
+        size = scratch[1] if scratch else self._plan.limits.disk or 0
+        return Usage(cpu, *charged or (private + files, files), files + walked, size)
+
+    def _space(self) -> tuple[int, int] | None:
+        """The bytes used and in all, if it has a file system of its own in memory."""
+        return None
 
     def kill(self) -> None:
         with self._lock, suppress(ProcessLookupError):

@@ -170,15 +170,15 @@ class DiskWatch(Watch):
 
     def _walk(self) -> None:
         try:
-            if (used := min(self._changed(), self._lost)) > self._forgiven:
+            if (used := min(self.changed(), self._lost)) > self._forgiven:
                 self._strike_all()
-                used = self._changed()
+                used = self.changed()
             self._forgiven = max(self._limit, used + (1 << 20) * (used > self._limit))
             self._walk_at = self._lost + max(self._forgiven - used, 1 << 20)
         finally:
             self._again(0)
 
-    def _changed(self) -> int:
+    def changed(self) -> int:
         try:
             found = {(f.st_dev, f.st_ino): f.st_blocks for f in self._files() if f.st_ctime >= self._since}
         except OSError:

@@ -24,7 +24,7 @@ class NativeInstance(Forked):
             from fumehood.backends.native.doorway import NativeDoorway
 
             *self._handles, resolver, listener, calls = self._handles
-            self.doorway = NativeDoorway(resolver, listener, calls, self._sockets_inside)
+            self.doorway = NativeDoorway(resolver, listener, calls, self.sockets_inside)
         self._writable = [
             plan.overlay if plan.overlay and path == plan.workspace else path
             for path, writable in grants.items()
@@ -48,7 +48,8 @@ class NativeInstance(Forked):
         finally:
             os.close(proc)
 
-    def _sockets_inside(self) -> list[int]:
+    def sockets_inside(self) -> list[int]:
+        """A new TCP socket of each family in its network, even if it has no way out. This blocks."""
         with self._lock:
             return self.server.sockets_inside(self._pidfd) if self._pidfd >= 0 else []
 
@@ -57,6 +58,10 @@ class NativeInstance(Forked):
             with self._lock, suppress(ConnectionError):
                 if self._pidfd >= 0:
                     self.server.settle()
+
+    def _space(self) -> tuple[int, int]:
+        space = os.fstatvfs(self._scratch)
+        return (space.f_blocks - space.f_bfree) * space.f_frsize, space.f_blocks * space.f_frsize
 
     def _count(self) -> dict[str, int]:
         hits, space = super()._count(), os.fstatvfs(self._scratch)

@@ -6,6 +6,7 @@ from fastapi import FastAPI
 from starlette.types import ASGIApp
 
 from fumehood.server.e2b import envd, interpreter, lifecycle
+from fumehood.server.e2b.ports import Ports
 
 if TYPE_CHECKING:
     from fumehood.server.parts import Server
@@ -17,5 +18,5 @@ def install(app: FastAPI) -> None:
 
 
 def with_ports(app: ASGIApp, server: "Server") -> ASGIApp:
-    """TO BE WRITTEN: requests for a sandbox's own ports go there, and never meet `app`."""
-    return app
+    domain = server.settings.domain
+    return Ports(app, server, domain) if domain else app

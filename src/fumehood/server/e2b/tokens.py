@@ -76,11 +76,11 @@ def _same(given: str, token: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), token.encode())
 
 
-async def _inside(visit: Visiting) -> Live:
+async def inside(visit: Visiting) -> Live:
     if live := visit.server.fleet.live.get(visit.sandbox or ""):
         return live
     raise gone(visit.sandbox or "")
 
 
-Inside = Annotated[Live, Depends(_inside)]
+Inside = Annotated[Live, Depends(inside)]
 """The sandbox whose token was the credential."""

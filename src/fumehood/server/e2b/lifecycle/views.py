@@ -1,5 +1,14 @@
 """A sandbox as E2B's API describes one."""
 
+import json
+import math
+import os
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Row
+
+from fumehood.policy import Limits
 from fumehood.server.access import Visit
 from fumehood.server.e2b.lifecycle.wishes import NewSandbox
 from fumehood.server.e2b.tokens import Tokens
@@ -9,24 +18,75 @@ ENVD_VERSION = "0.6.4"
 """The SDKs choose by it what they may ask of a sandbox."""
 _NO_DOMAIN = "the-server-has-no-domain.invalid"
 """Told of no domain, the SDKs would give out addresses under E2B's own, and tokens would go there."""
+_ALWAYS = {"clientID": "fumehood", "envdVersion": ENVD_VERSION}
+_DEFAULTS = NewSandbox()
 
 
 class Origin:
     """What was asked for. A sandbox that came by another way in has the defaults."""
 
     def __init__(self, _: Live) -> None:
-        self.asked = NewSandbox()
+        self.asked = _DEFAULTS
+        self.idempotency_key: str | None = None
 
 
 def opened(visit: Visit, live: Live) -> dict[str, object]:
     """With its tokens, so only for a key that may run sandboxes."""
     pair = live.part(Tokens).of(visit.key)
-    return {
+    return _ALWAYS | {
         "sandboxID": live.id,
         "templateID": live.part(Origin).asked.template,
-        "clientID": "fumehood",
-        "envdVersion": ENVD_VERSION,
-        "domain": visit.server.settings.domain or _NO_DOMAIN,
+        "domain": _domain(visit),
         "envdAccessToken": pair.access,
         "trafficAccessToken": pair.traffic,
     }
+
+
+def listed(visit: Visit, row: Row[Any]) -> dict[str, Any]:
+    """A row holds neither template nor limits, so another replica's sandbox shows the tenant's."""
+    live = visit.server.fleet.live.get(row.id)
+    limits = (live.session if live else visit.tenant).policy.limits
+    return _ALWAYS | {
+        "sandboxID": row.id,
+        "templateID": (live.part(Origin).asked if live else _DEFAULTS).template,
+        "state": "running",
+        "metadata": json.loads(row.metadata),
+        "startedAt": moment(row.started),
+        "endAt": moment(min(row.expires, row.started + (limits.lifetime or math.inf))),
+        "cpuCount": math.ceil(cpus(limits)),
+        "memoryMB": memory(limits) >> 20,
+        "diskSizeMB": (limits.disk or 0) >> 20,
+        "pausedRetentionSeconds": None,
+        "expiresAt": None,
+    }
+
+
+def detailed(visit: Visit, row: Row[Any]) -> dict[str, object]:
+    shown = listed(visit, row) | {"domain": _domain(visit)}
+    shown["lifecycle"] = {"onTimeout": "kill", "autoResume": False}
+    if live := visit.server.fleet.live.get(row.id):
+        asked = live.part(Origin).asked
+        shown["allowInternetAccess"] = asked.allow_internet_access
+        if network := asked.network:
+            shown["network"] = network.model_dump(
+                by_alias=True, exclude_none=True, include=set(type(network).model_fields)
+            )
+        if visit.key.may("sandboxes"):  # The oldest SDKs connect by this call.
+            shown["envdAccessToken"] = live.part(Tokens).of(visit.key).access
+    return shown
+
+
+def moment(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat()
+
+
+def cpus(limits: Limits) -> float:
+    return min(limits.cpus or math.inf, len(os.sched_getaffinity(0)))
+
+
+def memory(limits: Limits) -> int:
+    return limits.memory or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def _domain(visit: Visit) -> str:
+    return visit.server.settings.domain or _NO_DOMAIN

@@ -11,16 +11,16 @@ from fumehood.policy import Policy, format_size
 from fumehood.server.fleet import LONGEST_TIMEOUT, TIMEOUT
 from fumehood.server.problems import Problem
 
-TEMPLATES = ("base", "code-interpreter-v1")
 Seconds = Annotated[int, Field(ge=0, le=LONGEST_TIMEOUT)]
 _Hosts = Annotated[list[Annotated[str, Field(max_length=300)]], Field(max_length=100)]
 _EVERYWHERE = {"0.0.0.0/0", "::/0"}
-_NO_PAUSE = "a sandbox cannot be paused, and ends at its timeout"
+NO_PAUSE = "a sandbox cannot be paused; a snapshot with mode='filesystem' keeps its files"
+PUBLISHING = 'a port can be public if the tenant\'s policy lists it: network.publish = ["0:{}"]'
 _UNSUPPORTED = {
-    "autoPause": _NO_PAUSE,
-    "autoPauseMemory": _NO_PAUSE,
-    "autoResume": _NO_PAUSE,
-    "pausedRetentionSeconds": _NO_PAUSE,
+    "autoPause": NO_PAUSE,
+    "autoPauseMemory": NO_PAUSE,
+    "autoResume": NO_PAUSE,
+    "pausedRetentionSeconds": NO_PAUSE,
     "mcp": "there is no MCP gateway; start the MCP server as a command",
     "iam": "secrets come from the tenant's policy",
     "volumeMounts": "there are no volumes",
@@ -64,11 +64,10 @@ class NewSandbox(Asked):
 
     def wish(self, ceiling: Policy) -> Mapping[str, object]:
         self.refuse_the_rest()
-        check_template(self.template)
         sections = {
             "env": self.env_vars and {"set": self.env_vars},
             "limits": self._limits(ceiling),
-            "network": self._network(),
+            "network": self._network(ceiling),
         }
         return {name: section for name, section in sections.items() if section}
 
@@ -84,12 +83,16 @@ class NewSandbox(Asked):
             limits["memory"] = f"{self.memory_mb}MiB"
         return limits
 
-    def _network(self) -> dict[str, Any]:
+    def _network(self, ceiling: Policy) -> dict[str, Any]:
         """With E2B an allowance beats a denial, and with us a denial wins. So no wish holds both."""
         network = self.network or Network()
         network.refuse_the_rest()
         if network.expose_localhost_ports is False:
             raise Problem(400, "expose_localhost_ports=False is not supported: a visitor arrives by loopback")
+        if network.allow_public_traffic and not ceiling.network.publish:
+            raise Problem(
+                403, f"allow_public_traffic is refused; {PUBLISHING.format('PORT')}", rule="network.publish"
+            )
         allowed, denied = network.allow_out or [], network.deny_out or []
         is_closed = self.allow_internet_access is False or "0.0.0.0/0" in denied
         if _EVERYWHERE.intersection(allowed):
@@ -101,15 +104,6 @@ class NewSandbox(Asked):
         if allowed or is_closed:
             return {"allow": list(map(_on_every_port, allowed)), "registries": [], "ask_unlisted": False}
         return {"deny": list(map(_on_every_port, denied))} if denied else {}
-
-
-def check_template(name: str) -> None:
-    if name not in TEMPLATES:
-        raise Problem(
-            400,
-            f"there is no template {name!r:.80}: a sandbox has what is installed on the server, and "
-            f"{' and '.join(TEMPLATES)} both name that",
-        )
 
 
 def _on_every_port(entry: str) -> str:

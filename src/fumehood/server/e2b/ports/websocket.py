@@ -1,0 +1,73 @@
+"""A WebSocket to a port, message by message."""
+
+import asyncio
+from contextlib import suppress
+
+from starlette.types import Receive, Scope, Send
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import InvalidStatus, WebSocketException
+from websockets.frames import EXTERNAL_CLOSE_CODES
+
+from fumehood.server.e2b.ports import headers
+from fumehood.server.e2b.ports.admission import Passage
+from fumehood.server.problems import Problem
+
+LONGEST_MESSAGE = 2 << 20
+
+
+async def relay(passage: Passage, scope: Scope, receive: Receive, send: Send) -> None:
+    await receive()
+    inner = await _open(passage, scope)
+    try:
+        with suppress(OSError):  # The visitor has gone.
+            await send({"type": "websocket.accept", "subprotocol": inner.subprotocol})
+            await passage.carry(_inward(receive, inner), _outward(inner, send))
+    finally:
+        inner.transport.abort()
+
+
+async def _open(passage: Passage, scope: Scope) -> ClientConnection:
+    """Given a socket, the library dials nothing and follows no redirect."""
+    fields = [(name.decode(), value.decode("latin-1")) for name, value in headers.inward(passage, scope)]
+    try:
+        return await connect(
+            f"ws://{headers.host(passage, scope)}{headers.target(scope).decode()}",
+            sock=passage.socket,
+            proxy=None,
+            subprotocols=scope["subprotocols"] or None,
+            additional_headers=fields,
+            user_agent_header=None,
+            compression=None,
+            ping_interval=None,
+            close_timeout=1,
+            max_size=LONGEST_MESSAGE,
+            max_queue=1,
+        )
+    except InvalidStatus as refusal:
+        status = refusal.response.status_code
+        message = f"the sandbox's port {passage.port} refused a WebSocket with status {status}"
+        raise Problem(status if status in (400, 401, 403, 404) else 502, message) from None
+    except (OSError, ValueError, EOFError, WebSocketException):
+        raise passage.broken() from None
+
+
+async def _inward(receive: Receive, inner: ClientConnection) -> None:
+    while (message := await receive())["type"] == "websocket.receive":
+        with suppress(WebSocketException):
+            await inner.send(message["bytes"] if message.get("text") is None else message["text"])
+    await inner.close(_sendable(message.get("code")))
+
+
+async def _outward(inner: ClientConnection, send: Send) -> None:
+    with suppress(WebSocketException):
+        async for data in inner:
+            await send({"type": "websocket.send", "text" if isinstance(data, str) else "bytes": data})
+            await asyncio.sleep(0)  # Neither call waits while there is data and room.
+    await send({"type": "websocket.close", "code": _sendable(inner.close_code), "reason": inner.close_reason})
+
+
+def _sendable(code: int | None) -> int:
+    """Some codes only describe a close, and cannot be sent in one."""
+    if code and (code in EXTERNAL_CLOSE_CODES or 3000 <= code < 5000):
+        return code
+    return 1000 if code == 1005 else 1011
