@@ -68,7 +68,7 @@ class Services:
         """The variables for a server with an empty database, Redis number and bucket of its own."""
         name = f"server{(number := next(self._numbers))}"
         with self.superuser() as connection:
-            connection.execute(f"CREATE ROLE {name} LOGIN CREATEROLE PASSWORD '{self.password}'")
+            connection.execute(f"CREATE ROLE {name} LOGIN CREATEROLE CREATEDB PASSWORD '{self.password}'")
             connection.execute(f"CREATE DATABASE {name} OWNER {name}")
         self.s3.create_bucket(Bucket=name)
         return {

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 from fastapi import FastAPI
 
 from fumehood.server.kit.objects import Objects
+from fumehood.server.kit.sql import Sql
+from fumehood.server.kit.tools import Tools
 from fumehood.server.problems import Problem
 
 if TYPE_CHECKING:
@@ -19,7 +21,7 @@ _PACE = 5.0
 class Kit:
     def __init__(self, server: "Server") -> None:
         """This blocks."""
-        self._server, self.objects = server, Objects(server)
+        self.objects, self._sql = Objects(server), Sql(server)
 
     async def begin(self) -> None:
         self._keeping = asyncio.create_task(self._keep())
@@ -27,16 +29,20 @@ class Kit:
     async def end(self) -> None:
         self._keeping.cancel()
         await asyncio.wait([self._keeping])
+        await self._sql.rest(0)
 
     def equip(self, tenant: "Tenant") -> None:
-        """Register the tools on its gate."""
+        Tools(tenant.name, self.objects, self._sql).register(tenant.gate)
 
     async def _keep(self) -> None:
         while True:
+            await self._sql.rest()
             with suppress(Problem):
                 await self.objects.sweep()
             await asyncio.sleep(_PACE)
 
 
 def install(app: FastAPI) -> None:
-    pass
+    from fumehood.server.kit.routes import router  # Which needs the server, which needs `Kit`.
+
+    app.include_router(router)

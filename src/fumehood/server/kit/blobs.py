@@ -7,13 +7,19 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import IO, Any
+from typing import IO, Any, Protocol
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from fumehood.errors import FumehoodError
 from fumehood.server.store.database import folder
 
 _SHAPE = "s3://[KEY:SECRET@]BUCKET[/PREFIX][?endpoint=URL&region=NAME]"
+
+
+class Reader(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+
+    def close(self) -> None: ...
 
 
 class Folder:
@@ -35,7 +41,7 @@ class Folder:
         finally:
             os.close(parent)
 
-    def open(self, name: str) -> IO[bytes]:
+    def open(self, name: str) -> Reader:
         return open(os.path.join(self._root, name), "rb")
 
     def remove(self, name: str) -> None:
@@ -74,7 +80,7 @@ class Bucket:
         with _failing():
             self._client.put_object(Bucket=self._bucket, Key=self._prefix + name, Body=file)
 
-    def open(self, name: str) -> "_Download":
+    def open(self, name: str) -> Reader:
         with _failing():
             try:
                 return _Download(

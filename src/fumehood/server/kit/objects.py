@@ -50,7 +50,7 @@ class Objects:
         """This blocks."""
         self._server, url = server, server.settings.objects
         self._blobs = Bucket(url) if url else Folder()
-        self._receiving: set[str] = set()
+        self._receiving, self._is_failing = set[str](), False
         self._uploads, self._downloads = Turns("uploads", 32, 32), Turns("downloads", 32, 32)
         self._threads = Turns("calls to the object store", 4, 256)
 
@@ -112,7 +112,7 @@ class Objects:
             _within(scope, space), key > after, key >= prefix, key < prefix + "\U0010ffff"
         )
         rows = await self._server.database.rows(scope, query.order_by(key).limit(limit), is_slow=True)
-        return [Item(*row) for row in rows]
+        return [Item._make(row) for row in rows]
 
     async def delete(self, scope: Scope, space: str, key: str) -> bool:
         """Whether there was one."""
@@ -126,9 +126,9 @@ class Objects:
         us, writer = self._server.id, objects.c.writer
         is_ours = writer.is_(None) | (writer == us) | writer.not_in(select(replicas.c.id))
         query = select(objects.c.tenant, objects.c.id).where(_unnamed, is_ours).order_by(objects.c.modified)
-        for tenant, id in await self._server.database.rows(EVERYONE, query.limit(_BATCH)):
-            if id not in self._receiving:
-                await self._abandon(Scope(tenant), id)
+        for row in await self._server.database.rows(EVERYONE, query.limit(_BATCH)):
+            if row.id not in self._receiving:
+                await self._abandon(Scope(row.tenant), row.id)
 
     async def _receive(self, scope: Scope, id: str, data: bytes | AsyncIterable[bytes], held: int) -> int:
         name, size = f"{scope.tenant}/{id}", 0
@@ -192,12 +192,16 @@ class Objects:
     async def _call(self, scope: Scope, work: Callable[[], T]) -> T:
         try:
             async with self._threads.take(scope.tenant):
-                return await on_thread(work)
+                result = await on_thread(work)
         except FileNotFoundError:
             raise
         except OSError as error:
-            self._server.warn(f"the object store: {error}")
+            if not self._is_failing:
+                self._server.warn(f"the object store: {error}")
+            self._is_failing = True
             raise unavailable("its object store") from error
+        self._is_failing = False
+        return result
 
 
 def in_turn(scope: Scope, work: Callable[[Connection], T], connection: Connection) -> T:

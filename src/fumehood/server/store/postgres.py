@@ -8,50 +8,73 @@ import hashlib
 from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy import Connection, Engine, create_engine, event, exc, make_url, text
+from sqlalchemy import Connection, Engine, create_engine, event, text
 
 from fumehood.errors import FumehoodError
 from fumehood.server.store.scope import Scope
 from fumehood.server.store.tables import metadata
 
-_MIGRATING = 0x66756D65
+_MIGRATING, ADMITTING = 0x66756D65, 0x66756D66
+"""Advisory locks."""
+_OLDEST = 15
 _PATIENCE = {"connect_timeout": 3, "tcp_user_timeout": 5000, "keepalives_idle": 5, "keepalives_interval": 1}
+_REMEDY = (
+    "CREATE ROLE fumehood LOGIN CREATEROLE CREATEDB PASSWORD '...'; "
+    "CREATE DATABASE fumehood OWNER fumehood ENCODING 'UTF8' TEMPLATE template0"
+)
 _ENTER = text("SELECT set_config('fumehood.tenant', :tenant, true), set_config('fumehood.task', :task, true)")
 _BYPASSING = text(
-    "SELECT rolname FROM pg_roles WHERE (rolsuper OR rolbypassrls)"
+    "SELECT rolname FROM pg_roles WHERE (rolsuper OR rolbypassrls OR rolreplication"
+    " OR rolname IN ('pg_read_server_files', 'pg_write_server_files', 'pg_execute_server_program'))"
     " AND pg_has_role(session_user, oid, 'MEMBER') ORDER BY rolname <> session_user"
 )
 _UNFENCED = text(
     "SELECT relname FROM pg_class WHERE oid = ANY(CAST(:tables AS regclass[]))"
     " AND NOT (relrowsecurity AND relforcerowsecurity)"
 )
+_OWNED = text(
+    "SELECT relname FROM pg_class WHERE oid = ANY(CAST(:tables AS regclass[]))"
+    " AND pg_has_role(:role, relowner, 'MEMBER')"
+)
+
+
+def parameters(url: str) -> dict[str, Any]:
+    """What libpq is told. The error never repeats the URL, which may hold a password."""
+    from psycopg import ProgrammingError
+    from psycopg.conninfo import conninfo_to_dict
+
+    scheme, _, rest = url.partition("://")
+    try:
+        if scheme.removesuffix("+psycopg") in ("postgresql", "postgres"):
+            return {**_PATIENCE, **conninfo_to_dict(f"postgresql://{rest}"), "client_encoding": "UTF8"}
+    except (ProgrammingError, UnicodeError):
+        pass
+    raise FumehoodError("the database's URL must look like postgresql://USER:PASSWORD@HOST/NAME")
 
 
 def connect(url: str, connections: int, migrate: Callable[[Connection], None]) -> Engine:
-    try:
-        address = make_url(url)
-    except (exc.ArgumentError, ValueError):
-        address = None
-    if not address or address.get_backend_name() not in ("postgresql", "postgres"):
-        raise FumehoodError("the database's URL must look like postgresql://USER:PASSWORD@HOST/NAME")
-    options = {name: value for name, value in _PATIENCE.items() if name not in address.query}
     engine = create_engine(
-        address.set(drivername="postgresql+psycopg"),
-        connect_args=options,
+        "postgresql+psycopg://",
+        connect_args=parameters(url),
         pool_size=connections,
         pool_timeout=5,
         pool_pre_ping=True,
+        hide_parameters=True,
     )
-    with engine.begin() as connection:
-        _refuse_bypass(connection)
-        connection.execute(text("SELECT pg_advisory_xact_lock(:number)"), {"number": _MIGRATING})
-        migrate(connection)
-        role = _working_role(connection)
-    engine.dispose()
+    try:
+        with engine.begin() as connection:
+            _refuse_unfit(connection)
+            connection.execute(text("SELECT pg_advisory_xact_lock(:number)"), {"number": _MIGRATING})
+            migrate(connection)
+            entering = _make_working_role(connection)
+    finally:
+        engine.dispose()
 
     @event.listens_for(engine, "connect")
     def _(connection: Any, _: object) -> None:
-        connection.execute(f"SET ROLE {role}; SET statement_timeout = '30s'")
+        """A replica that freezes must not keep the rows that it has locked."""
+        connection.execute(entering)
+        connection.execute("SET statement_timeout = '30s'; SET idle_in_transaction_session_timeout = '30s'")
         connection.commit()
 
     return engine
@@ -61,23 +84,42 @@ def enter(connection: Connection, scope: Scope) -> None:
     connection.execute(_ENTER, {"tenant": scope.tenant, "task": (scope.task or "").replace("\0", "\\x00")})
 
 
-def _refuse_bypass(connection: Connection) -> None:
+def working_role(database: str) -> str:
+    """Roles are the whole cluster's."""
+    return f"fumehood_{hashlib.sha256(database.encode()).hexdigest()[:12]}"
+
+
+def _refuse_unfit(connection: Connection) -> None:
+    if (connection.dialect.server_version_info or (0,)) < (_OLDEST,):
+        raise FumehoodError(f"the server needs PostgreSQL {_OLDEST} or later")
     if role := connection.scalar(_BYPASSING):
         raise FumehoodError(
             f"the database's role is, or can become, {role}, which bypasses row-level security. Give the "
-            "server a role of its own: CREATE ROLE fumehood LOGIN CREATEROLE PASSWORD '...'; "
-            "CREATE DATABASE fumehood OWNER fumehood"
+            f"server a role of its own: {_REMEDY}"
         )
+    if connection.scalar(text("SHOW server_encoding")) != "UTF8":
+        raise FumehoodError(f"the database's encoding must be UTF8: {_REMEDY}")
 
 
-def _working_role(connection: Connection) -> str:
-    names = list(metadata.tables)
-    if table := connection.scalar(_UNFENCED, {"tables": names}):
+def _make_working_role(connection: Connection) -> str:
+    """Returns the statements that enter it."""
+    tables = {"tables": list(metadata.tables)}
+    if table := connection.scalar(_UNFENCED, tables):
         raise FumehoodError(f"row-level security is off for {table}; ENABLE and FORCE it again")
-    database = connection.scalar(text("SELECT current_database()"))
-    role = f"fumehood_{hashlib.sha256(database.encode()).hexdigest()[:12]}"  # Roles are the whole cluster's.
+    database, schema = connection.execute(
+        text("SELECT current_database(), quote_ident(current_schema())")
+    ).one()
+    role = working_role(database)
     if not connection.scalar(text("SELECT 1 FROM pg_roles WHERE rolname = :role"), {"role": role}):
-        connection.exec_driver_sql(f"CREATE ROLE {role} NOLOGIN; GRANT {role} TO SESSION_USER")
-    connection.exec_driver_sql(f"GRANT SELECT, INSERT, UPDATE, DELETE ON {', '.join(names)} TO {role}")
-    connection.exec_driver_sql(f"REVOKE UPDATE, DELETE ON records FROM {role}")
-    return role
+        connection.exec_driver_sql(f"CREATE ROLE {role} NOLOGIN")
+    # From version 16, whoever makes a role is a member of it, but cannot become it until that is granted.
+    way = "SET" if (connection.dialect.server_version_info or ()) >= (16,) else "MEMBER"
+    if not connection.scalar(text("SELECT pg_has_role(:role, :way)"), {"role": role, "way": way}):
+        connection.exec_driver_sql(f"GRANT {role} TO SESSION_USER")
+        _refuse_unfit(connection)
+    if table := connection.scalar(_OWNED, tables | {"role": role}):
+        raise FumehoodError(f"{role} owns {table}, or can become its owner, and so could lift its security")
+    grants = f"GRANT USAGE ON SCHEMA {schema} TO {role};"
+    grants += f"GRANT SELECT, INSERT, UPDATE, DELETE ON {', '.join(metadata.tables)} TO {role};"
+    connection.exec_driver_sql(f"{grants} REVOKE UPDATE, DELETE ON records FROM {role}")
+    return f"SET ROLE {role}; SET search_path = {schema}"  # "$user" in the path would now mean another.

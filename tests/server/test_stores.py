@@ -1,0 +1,166 @@
+"""Row-level security, migrations, and what happens when a service is misnamed or down."""
+
+import time
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from parts import eventually
+from server.keeping import blobs, call, stored, unfinished
+from sqlalchemy import exc, text
+
+from fumehood.errors import FumehoodError
+from fumehood.server.kit.blobs import Bucket
+from fumehood.server.store import postgres
+from fumehood.server.store.database import Database
+from fumehood.server.store.scope import EVERYONE, Scope
+from fumehood.server.store.tables import metadata
+
+on_postgres = pytest.mark.parametrize("stores", ["services"])
+TENANTS_TABLES = [table for table in metadata.tables.values() if "tenant" in table.c]
+
+
+def test_migrations_give_exactly_the_declared_tables(server):
+    with server.database.transaction(EVERYONE, writes=False) as connection:
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+@on_postgres
+def test_every_table_is_fenced_and_the_working_role_owns_nothing(server):
+    with server.database.transaction(EVERYONE) as connection:
+        fences = "SELECT relname, relrowsecurity AND relforcerowsecurity FROM pg_class"
+        found = connection.execute(
+            text(f"{fences} WHERE relkind = 'r' AND relnamespace = 'public'::regnamespace")
+        )
+        assert dict(found.all()) == dict.fromkeys(metadata.tables, True) | {"alembic_version": False}
+        owned = "SELECT count(*) FROM pg_shdepend WHERE deptype = 'o' AND refobjid = CAST({} AS regrole)"
+        counts = [connection.scalar(text(owned.format(role))) for role in ("current_user", "session_user")]
+        assert counts[0] == 0 < counts[1]
+    for statement in (
+        "ALTER TABLE keys NO FORCE ROW LEVEL SECURITY",
+        "TRUNCATE keys",
+        "DELETE FROM records",
+        "DELETE FROM alembic_version",
+    ):
+        refused = pytest.raises(exc.ProgrammingError, match=r"must be owner|permission denied")
+        with refused, server.database.transaction(EVERYONE) as connection:
+            connection.execute(text(statement))
+
+
+def row_for(table, number, tenant, task):
+    fillers = {str: f"filler{number}", int: number, float: time.time(), bool: False}
+    row = {
+        column.name: fillers[getattr(column.type, "impl_instance", column.type).python_type]
+        for column in table.c
+    }
+    return row | {"tenant": tenant} | ({"task": task} if "task" in table.c else {})
+
+
+@on_postgres
+@pytest.mark.parametrize("table", TENANTS_TABLES, ids=str)
+def test_a_query_with_no_filter_sees_only_its_own_rows(server, table):
+    owners = [("ours", "one"), ("theirs", "one")] + [("ours", "two")] * ("task" in table.c)
+    with server.database.transaction(EVERYONE) as connection:
+        connection.execute(table.insert(), [row_for(table, n, *owner) for n, owner in enumerate(owners)])
+
+        def seen(scope):
+            postgres.enter(connection, scope)
+            return [row.tenant for row in connection.execute(table.select())]
+
+        assert {"ours", "theirs"} <= set(seen(EVERYONE))
+        assert seen(Scope("")) == seen(Scope("nobody")) == []
+        assert seen(Scope("ours")) == ["ours"] * (len(owners) - 1)
+        assert seen(Scope("ours", "one")) == ["ours"]
+        for owner in owners[1:]:
+            with pytest.raises(exc.ProgrammingError, match="row-level security"), connection.begin_nested():
+                connection.execute(table.insert(), row_for(table, 9, *owner))
+        if table.name != "records":
+            assert connection.execute(table.delete()).rowcount == 1
+        connection.rollback()
+
+
+@on_postgres
+def test_a_scope_ends_with_its_transaction(server, acme):
+    with server.database.engine.connect() as connection:
+        counting = text("SELECT count(*) FROM keys")
+        postgres.enter(connection, Scope(acme.name))
+        assert connection.scalar(counting) == 3
+        connection.commit()
+        assert connection.scalar(counting) == 0
+
+
+def test_a_role_that_bypasses_row_level_security_is_refused(services):
+    url = services.fresh()["FUMEHOOD_DATABASE"]
+    name = url.rpartition("/")[2]
+    Database(url).close()
+    working = postgres.working_role(name)
+    with services.superuser(name) as connection:
+        for harm, cure, message in (
+            ("ALTER ROLE {name} SUPERUSER", "ALTER ROLE {name} NOSUPERUSER", "bypasses"),
+            ("ALTER ROLE {name} BYPASSRLS", "ALTER ROLE {name} NOBYPASSRLS", "bypasses"),
+            ("ALTER ROLE {working} BYPASSRLS", "ALTER ROLE {working} NOBYPASSRLS", "can become, fumehood_"),
+            ("GRANT pg_read_server_files TO {name}", "REVOKE pg_read_server_files FROM {name}", "bypasses"),
+            ("ALTER TABLE keys NO FORCE {security}", "ALTER TABLE keys FORCE {security}", "off for keys"),
+            ("ALTER TABLE keys OWNER TO {working}", "ALTER TABLE keys OWNER TO {name}", "owns keys"),
+        ):
+            words = {"name": name, "working": working, "security": "ROW LEVEL SECURITY"}
+            connection.execute(harm.format(**words))
+            with pytest.raises(FumehoodError, match=message):
+                Database(url)
+            connection.execute(cure.format(**words))
+        connection.execute(f"REVOKE {working} FROM {name} GRANTED BY {name}")  # As after a restore.
+    database = Database(url)
+    with database.transaction(EVERYONE) as connection:
+        assert connection.scalar(text("SELECT current_user")) == working
+    database.close()
+
+
+def test_a_misnamed_service_is_one_clear_error_without_its_secret(services, monkeypatch):
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    at, secret = f"endpoint={services.endpoint}", services.password
+    for opening, url, message in (
+        (Database, f"mysql://a:{secret}@127.0.0.1/x", "must look like"),
+        (Database, f"postgresql://a:{secret}%zz@127.0.0.1/x", "must look like"),
+        (Database, services.database_url("nobody", "postgres"), "authentication failed"),
+        (Bucket, f"https://tests:{secret}@bucket?{at}", "must look like"),
+        (Bucket, f"s3://tests:{secret}/x@bucket?{at}", "%2F"),
+        (Bucket, f"s3://tests:{secret}@bucket?{at}&regoin=x", "must look like"),
+        (Bucket, f"s3://tests:{secret}@missing?{at}", "NoSuchBucket"),
+    ):
+        with pytest.raises(FumehoodError, match=message) as raised:
+            opening(url)
+        assert secret not in str(raised.value)
+
+
+@on_postgres
+@pytest.mark.parametrize("name", ["postgres", "redis"])
+def test_with_a_service_down_it_refuses_and_then_recovers(server, services, acme, name):
+    box = acme.agent.post("/v1/sandboxes", json={}).json()["id"]
+    running = f"/v1/sandboxes/{box}/run"
+    with services.down(name):
+        for answer in (
+            server.client().get("/healthz"),
+            acme.agent.post(running, json={"command": "touch ran"}),
+            acme.agent.post("/v1/sandboxes", json={}),
+            acme.agent.put("/v1/storage/k", content=b"x"),
+        ):
+            assert (answer.status_code, answer.headers["retry-after"]) == (503, "1")
+            assert str(services.ports[name]) not in answer.text
+    eventually(lambda: server.client().get("/healthz").is_success)
+    assert acme.agent.post(running, json={"command": "ls; echo alive"}).json()["stdout"] == "alive\n"
+    assert (len(acme.agent.get("/v1/sandboxes").json()), acme.agent.get("/v1/storage").json()) == (1, [])
+
+
+@on_postgres
+def test_with_s3_down_only_objects_are_refused_and_nothing_is_stranded(server, services, acme, request):
+    for key in ("kept", "doomed"):
+        acme.agent.put(f"/v1/storage/{key}", content=b"x" * 2000)
+    with services.down("minio"):
+        assert acme.agent.get("/v1/storage/kept").status_code == 503
+        assert "object store" in call(acme.agent, "storage_put", 503, key="kept", data="new")
+        assert acme.agent.delete("/v1/storage/doomed").status_code == 204
+        assert server.client().get("/healthz").is_success
+        assert stored(acme) == 2000
+    assert acme.agent.get("/v1/storage/kept").content == b"x" * 2000
+    eventually(lambda: not unfinished(acme), 60)
+    assert len(blobs(acme, request)) == 1
