@@ -19,6 +19,7 @@ def shape(function):
 def test_the_public_names():
     assert set(fumehood.__all__) == {
         *("Sandbox", "Process", "Files", "AsyncSandbox", "AsyncProcess", "AsyncFiles", "Native", "Policy"),
+        "Remote",
         *("Gate", "Session", "Approval", "Request", "Grant", "ToolInfo"),
         *("TerminalApprover", "QueueApprover", "WebhookApprover"),
         *("Review", "Change", "Applied", "SnapshotReport"),
@@ -36,7 +37,8 @@ def test_the_public_names():
     [
         (Sandbox, "(policy=None, *, workspace=None, backend='auto', preload=(), review=False, session=None)"),
         (Sandbox.run, f"(command, *, stdin=None, env=None, cwd=None, {LISTENERS})"),
-        (Sandbox.run_code, f"(code, *, language='python', inputs=None, {LISTENERS})"),
+        (Sandbox.run_code, f"(code, *, language='python', context=None, inputs=None, {LISTENERS})"),
+        (Sandbox.end_context, "(context)"),
         (Sandbox.spawn, f"(command, *, pty=False, env=None, cwd=None, {LISTENERS})"),
     ],
 )

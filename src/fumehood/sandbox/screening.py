@@ -19,7 +19,7 @@ from fumehood.scan.finding import Finding
 from fumehood.scan.stream import Stream
 
 _Decoder = codecs.getincrementaldecoder("utf-8")
-_TABLE = "[REDACTED:table]"
+TABLE = "[REDACTED:table]"
 
 
 class Screening:
@@ -99,7 +99,7 @@ def _rebuilt(result: Result, parts: Parts) -> Result:
             rows = [[cell for entry in row for cell in entry.values()] for row in data[1]]
             data = data[0] | {"rows": rows}
             if repr(rows) != repr(output.data["rows"]):  # As text, its cells are far from their names.
-                value, text = _TABLE if result.value == output.text else value, _TABLE
+                value, text = TABLE if result.value == output.text else value, TABLE
         outputs.append(replace(output, data=output.data if data is None else data, text=text))
     return replace(
         result,
