@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from fumehood.decision import Decision
 from fumehood.egress import loop, ports
@@ -24,6 +24,9 @@ from fumehood.errors import AuditError, SandboxError
 from fumehood.hostpaths import within
 from fumehood.policy import Policy
 from fumehood.wire import dns
+
+if TYPE_CHECKING:
+    from fumehood.egress.models.hosts import Models
 
 MOST_CONNECTIONS = 2048
 BURST, EACH_SECOND = 10_000, 50
@@ -55,6 +58,7 @@ class Egress:
         overseers: Overseers,
         writable: tuple[str, ...],
         workspace: str | None,
+        models: "Models | None" = None,
     ) -> None:
         """This blocks, to read the secrets."""
         self._network = network = policy.network
@@ -68,12 +72,19 @@ class Egress:
         )
         self._authority = None
         rules = (*network.allow, *network.deny)
-        if policy.secrets or network.registries or any(r.methods or r.paths or r.rate for r in rules):
+        is_ruled = any(r.methods or r.paths or r.rate for r in rules)
+        if policy.secrets or network.registries or is_ruled or (models and models.within_reach):
             from fumehood.egress.authority import Authority
 
             self._authority = Authority()
         self._proxy = Proxy(
-            network, judge, self.secrets, self._authority, self._registries, self.refusals.record
+            network,
+            judge,
+            self.secrets,
+            self._authority,
+            self._registries,
+            self.refusals.record,
+            models=models,
         )
         self.admission = Admission(policy, judge, overseers, self._cut)
         self._names = Names(lambda name: self.refusals.admit_name(name, self.admission.asks_unlisted))

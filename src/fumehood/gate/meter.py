@@ -6,9 +6,18 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from math import ceil
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.decision import Decision
+
+if TYPE_CHECKING:
+    from fumehood.gate.steps import Wait
+
+    Elsewhere = Callable[[str, Sequence["Charge"], Sequence[str], bool], Wait]
+    """Given a user, charges, the rules that grants lift, and whether to spend, it gives the objections.
+
+    If it is to spend, it does so unless one of them stands, and all at once.
+    """
 
 
 class Charge(NamedTuple):
@@ -20,6 +29,14 @@ class Charge(NamedTuple):
     cost: Decimal
 
 
+def overdrawn(user: str, charge: Charge, total: Decimal, wait: float | None) -> Decision:
+    remedy = (
+        f"raise {charge.rule}" if wait is None else f"try again in {ceil(wait)} s, or raise {charge.rule}"
+    )
+    spent = f"{user} has used {total.normalize():f} of {charge.limit}"
+    return Decision.deny(charge.rule, f"{spent}, and this needs {charge.cost.normalize():f}; {remedy}")
+
+
 class Account:
     def __init__(self) -> None:
         self.total = Decimal(0)
@@ -27,6 +44,11 @@ class Account:
 
 
 class Meter:
+    elsewhere: "Elsewhere | None" = None
+    """A server's accounts, which all its processes share. With them, nothing is kept here."""
+    models: object = None
+    """A server's, for the proxy of each sandbox."""
+
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self._accounts: dict[tuple[str, str, str], Account] = {}
@@ -40,13 +62,10 @@ class Meter:
                 account.total -= account.entries.popleft()[1]
             if (excess := account.total + charge.cost - charge.most) <= 0:
                 return None
-            remedy = f"raise {charge.rule}"
             for frees, cost in account.entries:
                 if (excess := excess - cost) <= 0:
-                    remedy = f"try again in {ceil(frees - now)} s, or {remedy}"
-                    break
-        spent = f"{user} has used {account.total.normalize():f} of {charge.limit}"
-        return Decision.deny(charge.rule, f"{spent}, and this needs {charge.cost.normalize():f}; {remedy}")
+                    return overdrawn(user, charge, account.total, frees - now)
+            return overdrawn(user, charge, account.total, None)
 
     def spend(self, user: str, charges: Sequence[Charge]) -> None:
         with self.lock:

@@ -4,7 +4,7 @@ import contextvars
 import os
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import msgspec
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
     from concurrent.futures import Future
 
+    from fumehood.egress.models.hosts import Models
     from fumehood.egress.service import Egress
     from fumehood.sandbox.life import Life
 
@@ -87,7 +88,9 @@ def prepare(life: "Life", asker: Asker) -> tuple["Egress", Plan]:
     flow = life.session._flow if life.session else None
     overseers = Overseers(life.board, life.caller, flow, asker if asker.can_ask else None)
     changeable = tuple(path for path, writable in plan.grants if writable)
-    egress = Egress(policy, trail.decision, overseers, changeable, plan.workspace if plan.is_shared else None)
+    workspace = plan.workspace if plan.is_shared else None
+    models = cast("Models | None", life.session and life.session._gate._meter.models)
+    egress = Egress(policy, trail.decision, overseers, changeable, workspace, models)
     if flow:
         flow.add_way_out(egress)
     files, environment = egress.furnish(HOME, dict(plan.environment))

@@ -1,4 +1,4 @@
-"""Carry a server's answer to the client: scrubbed if it may hold a secret, watched if it is an index's."""
+"""Carry a server's answer to the client: scrubbed if it may hold a secret, and shown to any watcher."""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -27,6 +27,7 @@ class Answer:
         """No request may follow this one."""
         self.begun = False
         """It is too late for an answer of our own."""
+        self.status = 0
         self.hidden: list[scrub.NewRedactor] = []
         self.watch: Callable[[int, Headers], Watcher | None] = lambda status, headers: None
 
@@ -61,7 +62,7 @@ class Answer:
         await self._client.send(messages.response_head(head.status_code, reason, headers + (own or [])))
 
     async def _carry_final(self, reader: Reader, head: h11.Response, request: h11.Request) -> None:
-        headers = head.headers.raw_items()
+        headers, self.status = head.headers.raw_items(), head.status_code
         length, came_chunked = messages.length_of(head), messages.is_chunked(head)
         empty = request.method == b"HEAD" or head.status_code in (204, 304) or length == 0
         self.last |= messages.is_last(head) or not (empty or came_chunked or length)

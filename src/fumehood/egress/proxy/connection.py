@@ -22,6 +22,7 @@ from fumehood.errors import AuditError, Denied
 
 if TYPE_CHECKING:
     from fumehood.egress.authority import Authority
+    from fumehood.egress.models.hosts import Models
     from fumehood.egress.registries import Registries
     from fumehood.egress.secrets import Secrets
     from fumehood.policy import Network
@@ -45,8 +46,9 @@ class Proxy:
         *,
         resolver: Resolver = system_resolver,
         patience: float = 30.0,
+        models: Models | None = None,
     ) -> None:
-        self.network, self.judge, self.record = network, judge, record
+        self.network, self.judge, self.record, self.models = network, judge, record, models
         self.secrets, self.authority, self.registries = secrets, authority, registries
         trusted = [
             path for path in (network.ca_file, *(registries.certificates if registries else ())) if path
@@ -67,7 +69,10 @@ class Connection:
         self.proxy, self.target, self._client = proxy, target, client
         self.ruled = proxy.judge.needs_requests(target)
         is_index = bool(proxy.registries and target in proxy.registries.targets)
+        self._is_model = bool(proxy.models and proxy.models.names(target))
+        self._is_suspect = bool(proxy.models and proxy.models.suspects(target))
         self.inspected = self.ruled or is_index or bool(proxy.secrets and proxy.secrets.covers(target))
+        self._is_opened = self.inspected or self._is_model or self._is_suspect
         self.server: Stream | None = None
         self._route: Route | None = None
         self._failure: Denied | Unreachable | None = None
@@ -100,6 +105,14 @@ class Connection:
             self.server = await self.proxy.dialler.dial(self._route, tls)
         return self.server
 
+    async def leads_to_model(self) -> bool:
+        if self._failure:
+            raise self._failure
+        if self._is_model or not (self._is_suspect and self.proxy.models):
+            return self._is_model
+        route = self._route = self._route or await self.proxy.dialler.route(self.target)
+        return not route.upstream and self.proxy.models.are_at(route.addresses, self.target.port)
+
     def hang_up(self) -> None:
         if self.server:
             self.server.close()
@@ -113,7 +126,7 @@ class Connection:
             await stop(*flows)
 
     async def _carry(self) -> None:
-        if self.inspected or self.proxy.network.require_tls or self.target.port in WEB_PORTS:
+        if self._is_opened or self.proxy.network.require_tls or self.target.port in WEB_PORTS:
             await self._carry_known()
             return
         try:
@@ -150,7 +163,7 @@ class Connection:
             await Exchanges(self, self._client, tls=False).run()
         elif kind != "tls":
             raise refusal(f"{self.target} takes only HTTP/1 or TLS, and this is neither")
-        elif self.inspected:
+        elif self._is_opened:
             await Exchanges(self, await self._intercept(), tls=True).run()
         else:
             server = await self.reach()
@@ -223,7 +236,7 @@ class Connection:
         host = self.target.host
         if not all(is_name_of(self.target, name) for name in names):
             raise refusal(f"the TLS server name (SNI) is not {host}, which the connection was made to")
-        if not names and self.target.port in WEB_PORTS and not self.inspected and not _is_address(host):
+        if not names and self.target.port in WEB_PORTS and not self._is_opened and not _is_address(host):
             raise refusal(f"the TLS handshake has no server name (SNI); it must be {host}")
 
     async def _intercept(self) -> Tls:

@@ -1,7 +1,8 @@
 """HTTP/1 on one connection: each request is judged and recorded before any of it is sent."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
+from contextlib import closing, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,7 @@ from fumehood.errors import AuditError, Denied, SandboxError
 
 if TYPE_CHECKING:
     from fumehood.egress.proxy.connection import Connection
+    from fumehood.egress.proxy.metered import Metered
 
 LINGER = 2.0
 """Seconds for which a client may go on sending after the last answer, which a reset would destroy."""
@@ -83,13 +85,26 @@ class Exchanges:
             request = await asking.next()
         assert isinstance(request, h11.Request)
         answer.request, answer.last = request, heads.ends_connection(request)
-        path = self._judge(request)
+        if not ((models := self._proxy.models) and await self._connection.leads_to_model()):
+            return await self._relay(asking, request, self._judge(request), answer)
+        from fumehood.egress.proxy.metered import Metered
+
+        path = self._judge(request, is_metered=True)
+        with closing(call := Metered(self._connection, models.accountant, answer)):
+            return await call.admit(asking, request) and await self._relay(
+                asking, request, path, answer, call
+            )
+
+    async def _relay(
+        self, asking: Reader, request: h11.Request, path: bytes, answer: Answer, call: "Metered | None" = None
+    ) -> bool:
         server = await self._connection.reach(self._tls)
         answering = Reader(server, h11.CLIENT, self._proxy.turns)
-        await answering.ask(await self._rewrite(request, path, answer))
+        await answering.ask(await self._rewrite(request, path, answer, call))
 
         sent: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
-        upload = asyncio.create_task(self._upload(asking, request, server, sent))
+        send = call.send if call else partial(self._send_body, asking, request)
+        upload = asyncio.create_task(self._upload(send, server, sent))
         try:
             switched = await alongside(answer.carry(answering), upload)
             if not switched and (answer.last or not await alongside(sent, upload)):
@@ -100,15 +115,15 @@ class Exchanges:
             await self._connection.both_ways(pump(self._client, server), answer.carry_frames(server))
         return not switched
 
-    def _judge(self, request: h11.Request) -> bytes:
+    def _judge(self, request: h11.Request, is_metered: bool = False) -> bytes:
         """The path to send."""
         method, path = request.method.decode(), heads.path_of(request)
         try:
-            heads.check(request, self._target, self._connection.ruled)
+            heads.check(request, self._target, self._connection.ruled or is_metered)
         except Denied as denied:
             decision = denied.decision
         else:
-            if not self._connection.inspected:
+            if not (self._connection.inspected or is_metered):
                 return path
             decision, judged = self._proxy.judge.request(self._target, method, path)
             path = judged if decision.effect == "allow" else path
@@ -118,7 +133,9 @@ class Exchanges:
             raise Denied(decision)
         return path
 
-    async def _rewrite(self, request: h11.Request, path: bytes, answer: Answer) -> h11.Request:
+    async def _rewrite(
+        self, request: h11.Request, path: bytes, answer: Answer, call: "Metered | None"
+    ) -> h11.Request:
         target, secrets, registries = self._target, self._proxy.secrets, self._proxy.registries
         headers = heads.outgoing(request, target, self._connection.ruled)
         if registries and self._connection.inspected:
@@ -133,6 +150,8 @@ class Exchanges:
                 headers = await secrets.inject(target, headers) if self._tls else headers
             except SandboxError as error:
                 raise Unreachable(str(error)) from None
+        if call:
+            headers = call.rewrite(headers)
         if answer.hidden:
             headers = heads.for_scrubbing(headers)
         try:
@@ -141,18 +160,19 @@ class Exchanges:
             raise Unreachable("a secret's value cannot be sent in a header") from None
 
     async def _upload(
-        self, reader: Reader, request: h11.Request, server: Stream, sent: "asyncio.Future[bool]"
+        self, send: Callable[[Stream], Awaitable[bool]], server: Stream, sent: "asyncio.Future[bool]"
     ) -> None:
         """Send the body, and then pass on a half-close, by which a server learns that its client has left."""
-        if messages.is_chunked(request):
-            whole = await _send_chunks(reader, server)
-        else:
-            reader.release()
-            length = messages.length_of(request)
-            whole = not length or await pump(self._client, server, length)
-        sent.set_result(whole)
+        sent.set_result(whole := await send(server))
         if not whole or not await self._client.peek():
             await server.finish()
+
+    async def _send_body(self, reader: Reader, request: h11.Request, server: Stream) -> bool:
+        if messages.is_chunked(request):
+            return await _send_chunks(reader, server)
+        reader.release()
+        length = messages.length_of(request)
+        return not length or await pump(self._client, server, length)
 
 
 async def _send_chunks(reader: Reader, server: Stream) -> bool:

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Protocol
 
 from fumehood.egress.proxy.messages import Headers, tokens
 from fumehood.egress.proxy.upstream import Unreachable
@@ -9,7 +10,13 @@ from fumehood.scan.redactor import Redactor
 
 STEP = 64 * 1024
 
-NewRedactor = Callable[[bool], Redactor]
+
+class Editor(Protocol):
+    def feed(self, data: bytes, /) -> bytes: ...
+    def flush(self) -> bytes: ...
+
+
+NewRedactor = Callable[[bool], Editor]
 """Its argument says whether lengths must stay the same."""
 
 

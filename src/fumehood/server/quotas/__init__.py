@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, bindparam, select
 
+from fumehood.egress.models.hosts import Models
 from fumehood.errors import FumehoodError
 from fumehood.policy import Rate
 from fumehood.server.problems import Problem
@@ -19,7 +20,9 @@ from fumehood.server.quotas import allowances, books, plans, report
 from fumehood.server.quotas.allowances import Allowance
 from fumehood.server.quotas.books import Totals
 from fumehood.server.quotas.metrics import Metrics
+from fumehood.server.quotas.models import ModelAccount
 from fumehood.server.quotas.rates import Rates, RedisRates
+from fumehood.server.quotas.tools import ToolAccounts
 from fumehood.server.store.scope import EVERYONE, Scope
 from fumehood.server.store.tables import sandboxes, tenants
 
@@ -43,6 +46,7 @@ class Quotas:
         self._calls, self._refusals = Counter[str](), Counter[str]()
         """By tenant, and not yet in the books. They are history, and no limit rests on them."""
         self._missed: set[str] = set()
+        self._models: dict[str, ModelAccount] = {}
 
     async def begin(self) -> None:
         try:
@@ -74,9 +78,12 @@ class Quotas:
 
     def equip(self, tenant: "Tenant") -> None:
         """Have its gate count tool calls for good, and its sandboxes' proxies meter model calls."""
+        if tenant.name not in self._models:
+            self._models[tenant.name] = ModelAccount(self._server, tenant.name)
+        tenant.gate._meter.models = Models(self._models[tenant.name], tenant.policy.network)
+        tenant.gate._meter.elsewhere = ToolAccounts(self._server.database, tenant.name).weigh
 
     def refusal(self, tenant: str, plan: str, allowance: Allowance) -> Problem:
-        """From any thread."""
         problem = allowance.refusal(plan)
         self.metrics.of(tenant).refusals.labels(problem.more["rule"]).inc()
         self._refusals[tenant] += 1
@@ -88,7 +95,6 @@ class Quotas:
         Each role is counted apart, so that no flood locks out whoever could end it.
         """
         tenant, role = visit.key.tenant, visit.key.role
-        visit.connection.state.tenant = tenant
         allowance = None
         try:
             plan = self.plan(visit.account.plan)
@@ -167,6 +173,8 @@ class Quotas:
         """As `GET /v1/usage` gives it: see `report`."""
         tenant, plan, calls = account.tenant, self.plan(account.plan), []
         await self._file()
+        if models := self._models.get(tenant):
+            await models.settled()
         for name, rate in (("api_calls", plan.api_calls), ("model_calls", plan.model_calls)):
             count = await self._rates.count(tenant, f"agent.{name}", rate) if rate else None
             calls.append(allowances.of_calls(name, rate, count))

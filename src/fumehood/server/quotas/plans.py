@@ -12,13 +12,14 @@ from fumehood.policy.mistakes import Mistake, shown, suggestion
 from fumehood.policy.sections import EVERY_PORT
 
 _GB = 1 << 30
-_WELL_KNOWN = """
+_HOSTS = """
     api.openai.com *.api.openai.com *.openai.azure.com *.services.ai.azure.com *.cognitiveservices.azure.com
     api.anthropic.com generativelanguage.googleapis.com aiplatform.googleapis.com api.mistral.ai
     codestral.mistral.ai api.groq.com api.together.xyz api.together.ai api.fireworks.ai api.deepseek.com
     api.x.ai api.cerebras.ai api.cohere.com api.cohere.ai api.perplexity.ai api.moonshot.ai openrouter.ai
     router.huggingface.co
 """
+_WELL_KNOWN = tuple(Rule(host, EVERY_PORT) for host in _HOSTS.split())
 
 
 class Price(NamedTuple):
@@ -31,7 +32,7 @@ class Price(NamedTuple):
 
 
 class Models(NamedTuple):
-    hosts: tuple[Rule, ...] = tuple(Rule(host, EVERY_PORT) for host in _WELL_KNOWN.split())
+    hosts: tuple[Rule, ...] = _WELL_KNOWN
     prices: tuple[tuple[str, Price], ...] = ()
     """By a pattern of the model's name. The first that matches holds."""
     unknown_price: Price = Price(15, 75)

@@ -45,12 +45,12 @@ async def own_metrics(visit: Visiting) -> Response:
 
 
 async def _scrape(server: "Server", scope: scopes.Scope) -> Response:
-    query = select(approvals.c.tenant, func.count()).group_by(approvals.c.tenant)
+    query = select(approvals.c.tenant, func.count().label("waiting")).group_by(approvals.c.tenant)
     query = query.where(
         scope.filter(approvals), approvals.c.state == "pending", approvals.c.replica == server.id
     )
     try:
-        waiting = {tenant: count for tenant, count in await server.database.rows(scope, query)}  # noqa: C416
+        waiting = {row.tenant: row.waiting for row in await server.database.rows(scope, query)}
     except Problem:
         waiting = None
     live = Counter(each.tenant.name for each in server.fleet.live.values())
