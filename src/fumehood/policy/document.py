@@ -54,7 +54,7 @@ def sections(policy: Policy, keys: Container[str]) -> dict[str, Any]:
         if key in keys:
             section, _, name = key.rpartition(".")
             table = written.setdefault(section, {}) if section else written
-            table[name] = "none" if value is None else _SPELLINGS.get(key, _plain)(value)
+            table[name] = "none" if value is None else (_SPELLINGS.get(key) or _plain)(value)
     return written
 
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, Connection, and_, func, or_, select
 
 from fumehood.policy import Policy
+from fumehood.policy.actions import languages
 from fumehood.policy.document import sections
 from fumehood.server import access, keys
 from fumehood.server.access import Visiting, needs
@@ -143,6 +144,7 @@ def _summary(policy: Policy) -> dict[str, Any]:
         shown["filters"][stage] = [
             {key: each[key] for key in ("scan", "action", "severity")} for each in filters
         ]
+    shown["code"] |= {"languages": languages(policy.code, policy.commands), "modules": policy.code.modules}
     shown["tools"] = {name: {"tier": tool.tier} for name, tool in policy.tools.items()}
     secrets = policy.secrets.items()
     return shown | {"secrets": {name: {"hosts": list(map(str, each.hosts))} for name, each in secrets}}

@@ -23,8 +23,10 @@ class Timeout(Body):
 
 
 class NewSandbox(Body):
-    policy: dict[str, Any] | None = Field(None, description="A document that narrows the tenant's policy.")
-    timeout: float = Field(TIMEOUT, ge=0, le=LONGEST_TIMEOUT, description="Seconds until it ends.")
+    policy: dict[str, Any] | None = Field(
+        default=None, description="A document that narrows the tenant's policy."
+    )
+    timeout: float = Field(default=TIMEOUT, ge=0, le=LONGEST_TIMEOUT, description="Seconds until it ends.")
     metadata: dict[str, str] = Field(default_factory=dict)
 
 
@@ -42,14 +44,14 @@ class Command(Body):
     stdin: str | None = None
     env: dict[str, str] | None = None
     cwd: str | None = None
-    timeout: float | None = Field(None, gt=0, description=_SHORTER)
+    timeout: float | None = Field(default=None, gt=0, description=_SHORTER)
 
 
 class Cell(Body):
     code: str
     language: str = "python"
-    inputs: dict[str, Any] | None = Field(None, description="Variables to set first.")
-    timeout: float | None = Field(None, gt=0, description=_SHORTER)
+    inputs: dict[str, Any] | None = Field(default=None, description="Variables to set first.")
+    timeout: float | None = Field(default=None, gt=0, description=_SHORTER)
 
 
 def _stored(row: Row[Any]) -> dict[str, object]:

@@ -46,9 +46,9 @@ class Kept(NamedTuple):
     created: float
 
     @classmethod
-    def of(cls, key: str, task: str | None, size: int, created: float) -> Self:
-        id, sandbox, *name = key.split("/")
-        return cls(id, sandbox, name[0] if name else None, task or None, size, created)
+    def of(cls, row: Row[Any]) -> Self:
+        id, sandbox, *name = row.key.split("/")
+        return cls(id, sandbox, name[0] if name else None, row.task or None, row.size, row.modified)
 
 
 async def take(visit: Visit, live: Live, name: str | None = None) -> tuple[Kept, SnapshotReport]:
@@ -61,18 +61,17 @@ async def take(visit: Visit, live: Live, name: str | None = None) -> tuple[Kept,
             report = await live.act(snapshots.snapshot_into(live.box._core, file, id))
         size = file.tell()
         item = await visit.server.kit.objects.put(live.scope, _SPACE, key, _pieces(file), size)
-    return Kept.of(key, live.task, item.size, item.modified), report
+    return Kept(id, live.id, name, live.task, item.size, item.modified), report
 
 
 async def listed(visit: Visit, before: str | None = None) -> list[Kept]:
     """The newest first, and at most 1,000. `before` is the id of one."""
     older = [objects.c.modified < (await _find(visit, before)).modified] if before else []
-    return [Kept.of(row.key, row.task, row.size, row.modified) for row in await _rows(visit, *older)]
+    return [Kept.of(row) for row in await _rows(visit, *older)]
 
 
 async def get(visit: Visit, id: str) -> Kept:
-    row = await _find(visit, id)
-    return Kept.of(row.key, row.task, row.size, row.modified)
+    return Kept.of(await _find(visit, id))
 
 
 async def restore(visit: Visit, live: Live, id: str) -> SnapshotReport:

@@ -6,6 +6,8 @@ import math
 from base64 import b64encode
 from collections.abc import AsyncIterator, Iterator
 from datetime import date, time, timedelta
+from itertools import chain
+from json.encoder import encode_basestring_ascii as quoted
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -13,7 +15,7 @@ from starlette.responses import Response, StreamingResponse
 
 from fumehood.wire.values import MAX_DEPTH
 
-_PIECE, _DEEPEST = 1 << 16, MAX_DEPTH + 5
+_PIECE, _WORK, _DEEPEST = 1 << 16, 64, MAX_DEPTH + 5
 _LONGEST_INTEGER = 14000
 """In bits: near the most that Python turns into decimal digits, or reads from them."""
 
@@ -21,39 +23,39 @@ _LONGEST_INTEGER = 14000
 def answer(value: object, status: int = 200) -> Response:
     """In ASCII, which has a spelling for a lone surrogate."""
     pieces = _gathered(_spelled(value, 0))
-    if len(first := next(pieces)) < _PIECE:
+    first, second = next(pieces), next(pieces)
+    if not second:
         return Response(first, status, media_type="application/json")
 
     async def stream() -> AsyncIterator[str]:
-        yield first
-        for piece in pieces:
-            await asyncio.sleep(0)
+        for piece in filter(None, chain((first, second), pieces)):
             yield piece
+            await asyncio.sleep(0)
 
     return StreamingResponse(stream(), status, media_type="application/json")
 
 
 def _gathered(words: Iterator[str]) -> Iterator[str]:
-    """Only the last is shorter than a piece."""
+    """A piece is bounded in bytes and in work, and the last is empty."""
     held, size = [], 0
     for word in words:
         held.append(word)
-        if (size := size + len(word)) >= _PIECE:
+        if (size := size + len(word) + _WORK) >= _PIECE:
             yield "".join(held)
             held, size = [], 0
     yield "".join(held)
+    yield ""
 
 
 def _spelled(value: object, depth: int) -> Iterator[str]:
     if depth > _DEEPEST:  # Our guest sends no such thing, but a cell can replace it.
         yield '"..."'
-    elif isinstance(value, Struct):
-        yield from _spelled(asdict(value), depth)
-    elif isinstance(value, dict):
+    elif isinstance(value, dict | Struct):
         yield "{"
-        for number, (key, entry) in enumerate(value.items()):
-            name = key if isinstance(key, str) else _name(key)
-            yield f"{',' * bool(number)}{json.dumps(name)}:"
+        for number, (key, entry) in enumerate(
+            (asdict(value) if isinstance(value, Struct) else value).items()
+        ):
+            yield f"{',' * bool(number)}{quoted(_name(key))}:"
             yield from _spelled(entry, depth + 1)
         yield "}"
     elif isinstance(value, list | tuple | set | frozenset):
@@ -62,18 +64,17 @@ def _spelled(value: object, depth: int) -> Iterator[str]:
             yield "," * bool(number)
             yield from _spelled(entry, depth + 1)
         yield "]"
-    elif isinstance(value, str):
+    elif isinstance(value, str) and len(value) > _PIECE:
         yield '"'
-        yield from (json.dumps(value[at : at + _PIECE])[1:-1] for at in range(0, len(value), _PIECE))
+        yield from (quoted(value[at : at + _PIECE])[1:-1] for at in range(0, len(value), _PIECE))
         yield '"'
     elif isinstance(value, bytes | bytearray):
+        step = 3 * _PIECE
         yield '"'
-        yield from (
-            b64encode(value[at : at + 3 * _PIECE]).decode() for at in range(0, len(value), 3 * _PIECE)
-        )
+        yield from (b64encode(value[at : at + step]).decode() for at in range(0, len(value), step))
         yield '"'
     else:
-        yield json.dumps(_scalar(value))
+        yield _scalar(value)
 
 
 def _name(key: object) -> str:
@@ -83,16 +84,18 @@ def _name(key: object) -> str:
         return "..."
 
 
-def _scalar(value: object) -> object:
+def _scalar(value: object) -> str:
     match value:
-        case int() if value.bit_length() > _LONGEST_INTEGER:
-            return hex(value)
-        case float() if not math.isfinite(value):
-            return json.dumps(value)
-        case None | int() | float():
-            return value
+        case None:
+            return "null"
+        case bool():
+            return str(value).lower()
+        case int():
+            return str(value) if value.bit_length() <= _LONGEST_INTEGER else quoted(hex(value))
+        case float():
+            return repr(value) if math.isfinite(value) else quoted(json.dumps(value))
         case date() | time():
-            return value.isoformat()
+            return quoted(value.isoformat())
         case timedelta():
-            return value.total_seconds()
-    return str(value)
+            return repr(value.total_seconds())
+    return quoted(str(value))
