@@ -232,7 +232,8 @@ class Call:
         lifted = [no.rule for no in possible if verdicts.lifting(no, self._tool, lifts, self._variables)]
         pays = spends and decision.effect == "allow"
         self._overdrawn = yield elsewhere(session._caller.user, self._charges, lifted, pays)
-        if standing := [objection for objection in self._overdrawn if objection.rule not in lifted]:
+        standing: list[Decision] = [each for each in self._overdrawn if each.rule not in lifted]
+        if standing:
             return standing[0]
         return weigh() if decision.effect == "allow" else decision
 
