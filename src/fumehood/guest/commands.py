@@ -53,6 +53,8 @@ class Command(TimedJob):
         die_first(self.pid)
         self.guest.children[self.pid] = self.exited
         self.start_clocks()
+        if request.get("streamed"):
+            self.send(wire.REPLY, b"%d" % self.pid)
 
     def take(self, data: bytes) -> None:
         if not self.inlet:

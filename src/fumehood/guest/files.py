@@ -1,7 +1,8 @@
 """File calls, made from inside the sandbox: a link leads only to what the workload could open itself.
 
 Each call is a generator that yields between pieces, so a large one holds up no command or deadline. It
-yields data to send, `None` to let others run, or `_INPUT` to wait for the caller's next piece.
+yields data to send, `None` to let others run, `_INPUT` to wait for the caller's next piece, or a
+descriptor to wait for.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Generator, Iterable, Iterator
     from typing import IO, Any
 
-    Work = Generator[bytes | None, bytes, None]
+    Work = Generator[bytes | int | None, bytes, None]
 
 _INPUT = b""
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
@@ -28,6 +29,8 @@ _BATCH, _MOST_LINKS = 16, 40
 
 
 class FileCall(Job):
+    _awaited = -1
+
     def start(self) -> None:
         request = self.request
         request["temporary"] = self.guest.environment.get("TMPDIR", "/tmp")
@@ -47,6 +50,7 @@ class FileCall(Job):
 
     def control(self, order: dict[str, Any]) -> None:
         self.guest.loop.cancel(self._step)
+        self.guest.loop.forget(self._awaited)
         self.on_credit.clear()
         try:
             self._work.close()
@@ -56,10 +60,15 @@ class FileCall(Job):
             self.end(errno=errno.ECANCELED)
 
     def _step(self, data: bytes | None = None) -> None:
+        self.guest.loop.forget(self._awaited)
         try:
             for _ in range(_BATCH):
                 piece = next(self._work) if data is None else self._work.send(data)
                 if piece == _INPUT:
+                    return
+                if isinstance(piece, int):
+                    self._awaited = piece
+                    self.guest.loop.watch(piece, self._step)
                     return
                 data = None
                 if piece:
@@ -103,7 +112,7 @@ def _open_regular(path: str, flags: int) -> int:
     raise OSError(errno.EINVAL, "Not a regular file")
 
 
-def _read(path: str, request: dict[str, Any]) -> Work:
+def _read(path: str, request: dict[str, Any]) -> Generator[bytes, bytes, None]:
     with open(_open_regular(path, os.O_RDONLY), "rb", 0) as file:
         while data := file.read(wire.CHUNK):
             yield data
@@ -193,7 +202,7 @@ def _move(path: str, request: dict[str, Any]) -> Work:
     try:
         with open(fd, "wb") as file:
             for data in _read(path, request):
-                file.write(data or b"")
+                file.write(data)
                 yield None
             os.fchmod(fd, mode & 0o777)
         os.rename(draft, to)
@@ -225,18 +234,18 @@ def _realpath(path: str, request: dict[str, Any]) -> Work:
     yield os.fsencode(real)
 
 
-def _describe(path: str, name: str) -> bytes:
+def _describe(path: str, name: str) -> list[object]:
     found = os.lstat(path)
     kind = _KINDS.get(stat.S_IFMT(found.st_mode), "other")
     target = _link_text(path) if kind == "link" else None
-    return values.line([name, kind, found.st_size, found.st_mode & 0o7777, found.st_mtime, target])
+    return [name, kind, found.st_size, found.st_mode & 0o7777, found.st_mtime, target]
 
 
 def _stat(path: str, request: dict[str, Any]) -> Work:
-    yield _describe(os.path.realpath(path, strict=True) if request.get("follow") else path, "")
+    yield values.line(_describe(os.path.realpath(path, strict=True) if request.get("follow") else path, ""))
 
 
-def _walk(top: str, recursive: bool) -> Iterator[tuple[str, bool]]:
+def _walk(top: str, recursive: bool, depth: int | None = None) -> Iterator[tuple[str, bool]]:
     """Relative names, parents first, and whether each is a folder. Links are not followed.
 
     A folder within that has gone or cannot be entered, such as one that `files.deny` hides, counts as empty.
@@ -254,14 +263,14 @@ def _walk(top: str, recursive: bool) -> Iterator[tuple[str, bool]]:
             for entry in entries:
                 is_folder = entry.is_dir(follow_symlinks=False)
                 yield prefix + entry.name, is_folder
-                if recursive and is_folder:
+                if recursive and is_folder and prefix.count("/") + 1 != depth:
                     pending.append(f"{prefix}{entry.name}/")
 
 
 def _list(path: str, request: dict[str, Any]) -> Work:
-    for name, _ in _walk(path, request["recursive"]):
+    for name, _ in _walk(path, request["recursive"], request.get("depth")):
         try:
-            yield _describe(os.path.join(path, name), name)
+            yield values.line(_describe(os.path.join(path, name), name))
         except FileNotFoundError:
             continue  # Removed since it was listed.
 
@@ -280,6 +289,18 @@ def _remove(path: str, request: dict[str, Any]) -> Work:
         yield None
 
 
+def _watch(path: str, request: dict[str, Any]) -> Work:
+    from fumehood.guest.watching import watch
+
+    def describe(name: str) -> object:
+        try:
+            return _describe(os.path.join(path, name), name)
+        except OSError:
+            return None
+
+    yield from watch(path, request["recursive"], describe)
+
+
 _CALLS: dict[str, Callable[[str, dict[str, Any]], Work]] = {
     "read": _read,
     "write": _write,
@@ -290,4 +311,5 @@ _CALLS: dict[str, Callable[[str, dict[str, Any]], Work]] = {
     "stat": _stat,
     "list": _list,
     "remove": _remove,
+    "watch": _watch,
 }

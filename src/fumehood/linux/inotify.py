@@ -1,4 +1,4 @@
-"""Learn from the kernel which names have appeared in a set of folders."""
+"""Learn from the kernel what has happened in a set of folders."""
 
 import os
 import struct
@@ -6,6 +6,7 @@ import struct
 from fumehood.linux import calls
 
 IN_MOVED_TO, IN_CREATE, IN_Q_OVERFLOW, IN_IGNORED, IN_ISDIR = 0x80, 0x100, 0x4000, 0x8000, 0x40000000
+IN_MODIFY, IN_ATTRIB, IN_MOVED_FROM, IN_DELETE = 0x2, 0x4, 0x40, 0x200
 _EVENT = struct.Struct("iIII")
 
 
@@ -15,7 +16,11 @@ def start() -> int:
 
 def watch(fd: int, folder: int) -> int:
     """The number by which events name the folder. One that is watched already keeps its number."""
-    return calls.syscall("inotify_add_watch", fd, b"/proc/self/fd/%d" % folder, IN_CREATE | IN_MOVED_TO)
+    return watch_path(fd, f"/proc/self/fd/{folder}", IN_CREATE | IN_MOVED_TO)
+
+
+def watch_path(fd: int, folder: str, events: int) -> int:
+    return calls.syscall("inotify_add_watch", fd, os.fsencode(folder), events)
 
 
 def read(fd: int) -> list[tuple[int, int, str]]:

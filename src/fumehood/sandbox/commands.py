@@ -25,6 +25,7 @@ Environment = Mapping[str, str] | None
 
 _UNREAD = 8 << 20
 """How much of a spawned process's output may wait unread before the process has to wait too."""
+_LARGEST_PID = 1 << 22
 
 
 def run(
@@ -60,7 +61,7 @@ def spawn(
 ) -> Steps["Spawned"]:
     """In `wiring`, `piped` lists the streams that stay off the terminal, and `merged` is `2>&1`.
 
-    What a relay passes through is not filtered.
+    What a relay passes through is not filtered, unless it is `held` or `streamed`. The latter tells its pid.
     """
     if not isinstance(pty, bool) and not (isinstance(pty, tuple | list) and len(pty) == 2):
         raise TypeError(f"pty must be True, False or (rows, columns), not {pty!r}")
@@ -75,7 +76,7 @@ def spawn(
     except (ValueError, Unsupported) as error:
         core.record_outcome("spawn", ticket, failed(error))
         raise
-    if wiring and not wiring.get("held"):
+    if wiring and not (wiring.get("held") or wiring.get("streamed")):
         execution.screening = None
     # A stream is not held, so only a limit that the user asked for ends a process that talks for ever.
     execution.ends_at_output_limit &= "limits.output" in core.policy.stated
@@ -115,6 +116,18 @@ class Spawned:
     def exit_code(self) -> int | None:
         ending = self._ended[0] if self._ended else self._channel.ending
         return ending.exit_code if ending else None
+
+    def started(self) -> Steps[int | None]:
+        """For one that is `streamed`: its pid, in the sandbox's own word, or None if it could not start."""
+        execution = self._execution
+        execution.reply_room = len(str(_LARGEST_PID))
+        if not (execution.screening or execution.ends_at_output_limit):
+            execution.room = min(execution.room, wire.CHUNK)  # Its output is not wanted twice.
+        yield Until(self._channel.has_news)
+        if next(iter(self._channel.lanes), None) == wire.REPLY:
+            execution.take()
+        said = execution.captured[wire.REPLY]
+        return int(said) if said.isdigit() else None
 
     def next_chunk(self) -> Steps[Chunk | None]:
         if self._has_listeners:

@@ -25,7 +25,7 @@ from fumehood.wire import values
 T = TypeVar("T")
 _LONGEST_LISTING, _LONGEST_PATH = 64 << 20, 1 << 16
 _Count = Annotated[int, msgspec.Meta(ge=0)]
-_Entry = tuple[str, Literal["file", "folder", "link", "other"], _Count, _Count, float, str | None]
+Entry = tuple[str, Literal["file", "folder", "link", "other"], _Count, _Count, float, str | None]
 
 
 def read(core: Core, path: PathLike) -> Steps[bytes]:
@@ -50,6 +50,12 @@ def write(core: Core, path: PathLike, data: Source, mode: int | None) -> Steps[N
 def list_folder(core: Core, path: PathLike, recursive: bool) -> Steps[list[FileInfo]]:
     path = c_text(path, "the path")
     return _act(core, "list", path, entries(core, "list", path, recursive=bool(recursive)))
+
+
+def list_to(core: Core, path: PathLike, depth: int, most: int) -> Steps[list[FileInfo]]:
+    """To that depth, if the listing takes no more than `most` bytes."""
+    path = c_text(path, "the path")
+    return _act(core, "list", path, entries(core, "list", path, most, recursive=True, depth=depth))
 
 
 def stat(core: Core, path: PathLike, follow: bool) -> Steps[FileInfo]:
@@ -113,12 +119,14 @@ def call(
     feed: Feed | None = None,
     sink: Callable[[bytes], object] | None = None,
     sink_blocks: bool = False,
+    is_endless: bool = False,
     **options: object,
 ) -> Steps[None]:
     """One call, which has the policy's time limit for each of its steps."""
 
     def deadline() -> float | None:
-        return (seconds := core.policy.limits.time) and time.monotonic() + seconds + GRACE
+        seconds = None if is_endless else core.policy.limits.time
+        return seconds and time.monotonic() + seconds + GRACE
 
     channel = core.link.open({"job": "file", "call": name, "path": path, **options})
     try:
@@ -155,7 +163,7 @@ def call(
         raise failure
 
 
-def _gather(core: Core, name: str, path: str, most: int, **options: bool) -> Steps[bytes]:
+def _gather(core: Core, name: str, path: str, most: int, **options: int) -> Steps[bytes]:
     held = io.BytesIO()  # It hands over its content without a copy.
 
     def hold(data: bytes) -> None:
@@ -166,14 +174,16 @@ def _gather(core: Core, name: str, path: str, most: int, **options: bool) -> Ste
             raise file_error(errno.EFBIG, path, f"More than {format_size(most)} to hold in memory; {advice}")
         held.write(data)
 
-    yield from call(core, name, path, feed=None, sink=hold, sink_blocks=False, **options)
+    yield from call(core, name, path, feed=None, sink=hold, sink_blocks=False, is_endless=False, **options)
     return held.getvalue()
 
 
-def entries(core: Core, name: str, path: str, **options: bool) -> Steps[list[FileInfo]]:
-    listing = yield from _gather(core, name, path, _LONGEST_LISTING, **options)
+def entries(
+    core: Core, name: str, path: str, most: int = _LONGEST_LISTING, **options: int
+) -> Steps[list[FileInfo]]:
+    listing = yield from _gather(core, name, path, most, **options)
     try:
-        found = [FileInfo(*msgspec.convert(values.unpack(line), _Entry)) for line in listing.splitlines()]
+        found = [FileInfo(*msgspec.convert(values.unpack(line), Entry)) for line in listing.splitlines()]
     except (ValueError, msgspec.ValidationError):
         raise SandboxError("the sandbox sent a malformed listing") from None
     # These names will be joined to the host's paths.
