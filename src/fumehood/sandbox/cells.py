@@ -130,7 +130,7 @@ def _cell(
         yield from jupyter.admit(core)
     language, room = place[0], max(core.policy.limits.output or CEILING, _LEAST_REPLY_ROOM)
     offer = _offers(core).current(language) if core.session else None
-    if language == "bash":
+    if language == "bash" and not core.is_afar:  # A server judges the code, and writes this line itself.
         from fumehood.sandbox.languages import bash_request
 
         feed = Feed(bash_request(code, inputs, offer, jupyter.env if jupyter else {}))

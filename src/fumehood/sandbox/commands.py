@@ -10,7 +10,7 @@ from typing import Any
 
 from fumehood import wire
 from fumehood.audit.trail import failed
-from fumehood.errors import Denied, SandboxError, Unsupported
+from fumehood.errors import Denied, FumehoodError, SandboxError
 from fumehood.gate.actions import Action
 from fumehood.policy import parse_duration
 from fumehood.sandbox.core import Core, PathLike
@@ -73,7 +73,9 @@ def spawn(
         # A relay reads all the time, and a backlog would only delay what Ctrl-C is meant to stop.
         window = wire.WINDOW if wiring else _UNREAD
         execution = Execution(core, {**request, **(wiring or {})}, seconds, listeners, window)
-    except (ValueError, Unsupported) as error:
+        if core.is_afar:
+            yield from core.afar.await_start(execution.channel)
+    except (ValueError, FumehoodError) as error:
         core.record_outcome("spawn", ticket, failed(error))
         raise
     if wiring and not (wiring.get("held") or wiring.get("streamed")):
@@ -238,7 +240,7 @@ class Spawned:
             return
         try:
             self._ended = self._execution.conclude(), time.monotonic()
-        except SandboxError as error:
+        except FumehoodError as error:
             self._fail(error)
         else:
             self._core.record_outcome(

@@ -57,6 +57,8 @@ def seconds_allowed(core: Core, timeout: Timeout) -> float | None:
 
 
 class Execution:
+    excused = 0.0
+
     def __init__(
         self,
         core: Core,
@@ -84,6 +86,8 @@ class Execution:
         self._hits = core.limits_hit(tolerance=_JUST_NOW)
         self._alone_as = None if link.channels else link.opened + 1
         request["time"], request["cpu_time"] = seconds, limits.cpu_time
+        if core.observe:
+            core.observe(self, request, any(listeners))
         self.start_clock()
         self.channel = link.open(request, window)
 
@@ -122,6 +126,9 @@ class Execution:
         """The clock is read here too, since a guest that never stops talking is always ready."""
         yield Until(ready, self.deadline)
         if self.channel.over() or not self.deadline or time.monotonic() < self.deadline:
+            return
+        if self.core.is_afar and (more := self.core.afar.excuse(self)):
+            self.deadline += more
             return
         self.channel.stop()
         if not (yield Until(self.channel.over, time.monotonic() + GRACE)):
@@ -190,6 +197,9 @@ class Execution:
                 raise core.failure()
             return Ending(exit_code=_KILLED, state_lost=True)
         self.limit, failed = self.limit or ending.limit, bool(ending.exit_code or error)
+        if core.is_afar:
+            core.afar.heed(self)
+            return ending
         if self._last_words or self.channel.lanes or error:
             self._advise(self._complaint(error), failed)
         if not self.limit and failed:

@@ -156,6 +156,8 @@ def call(
         raise
     if not channel.ending:
         raise core.failure()
+    if core.is_afar:
+        core.afar.remarks(channel)
     if channel.ending.errno:
         failure = file_error(channel.ending.errno, path, printable(channel.ending.message or ""))
         if "to" in options:

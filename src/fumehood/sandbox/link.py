@@ -110,6 +110,8 @@ class Channel:
 
 
 class Link:
+    channel_type = Channel
+
     def __init__(self) -> None:
         self.outgoing = bytearray()
         self.failure: str | None = None
@@ -131,7 +133,7 @@ class Link:
             self.outgoing += wire.frame(number, wire.OPEN, body[: wire.MAX_BODY])
             body = body[wire.MAX_BODY :]
         self.outgoing += wire.frame(number, wire.OPEN, body)
-        self.channels[number] = channel = Channel(self, number, window)
+        self.channels[number] = channel = self.channel_type(self, number, window)
         return channel
 
     def receive(self, data: bytes) -> None:
