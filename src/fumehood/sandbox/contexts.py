@@ -43,6 +43,8 @@ def end(core: Core, context: str | None, languages: Sequence[str] = LANGUAGES) -
         yield from execution.run(None)
         if not execution.channel.ending:
             raise core.failure()
+        if core.is_afar:
+            core.afar.remarks(execution.channel)
 
     return core.act(Action("end_context", what), work(), lambda _: {"ok": True})
 
