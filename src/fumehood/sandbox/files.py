@@ -184,6 +184,13 @@ def entries(
     core: Core, name: str, path: str, most: int = _LONGEST_LISTING, **options: int
 ) -> Steps[list[FileInfo]]:
     listing = yield from _gather(core, name, path, most, **options)
+    if len(listing) > wire.CHUNK:  # It would hold up an event loop.
+        found: list[FileInfo] = yield Blocking(lambda: _parsed(listing, name))
+        return found
+    return _parsed(listing, name)
+
+
+def _parsed(listing: bytes, name: str) -> list[FileInfo]:
     try:
         found = [FileInfo(*msgspec.convert(values.unpack(line), Entry)) for line in listing.splitlines()]
     except (ValueError, msgspec.ValidationError):

@@ -75,7 +75,11 @@ def _source(body: AsyncIterator[bytes]) -> Iterator[Any]:
         yield _later(take)
 
 
-class _Content(Response):
+async def write_from(live: Live, path: str, pieces: AsyncIterator[bytes], mode: int | None = None) -> None:
+    await live.act(_awaiting(files.write(live.box._core, path, _source(pieces), mode)))
+
+
+class Content(Response):
     """The status waits for the first piece, so that a file that cannot be read is a usual error."""
 
     def __init__(self, request: Request, live: Live, path: str) -> None:
@@ -109,7 +113,7 @@ class _Content(Response):
 @router.get("", response_class=Response, responses={200: _CONTENT})
 @needs("sandboxes")
 async def read_file(visit: Visiting, request: Request, sandbox: str, path: Path) -> Response:
-    return _Content(request, await reach(visit, sandbox), path)
+    return Content(request, await reach(visit, sandbox), path)
 
 
 @router.put("", status_code=204, openapi_extra={"requestBody": _CONTENT})
@@ -123,8 +127,7 @@ async def write_file(
 ) -> None:
     """The body is the content. Missing folders are made, and an old file stays until the new one is whole."""
     with calling(live := await reach(visit, sandbox)):
-        steps = files.write(live.box._core, path, _source(request.stream()), int(mode, 8) if mode else None)
-        await live.act(_awaiting(steps))
+        await write_from(live, path, request.stream(), int(mode, 8) if mode else None)
 
 
 @router.delete("", status_code=204)
