@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from fumehood.backends.native.backend import Native
+    from fumehood.backends.remote.backend import Remote
     from fumehood.decision import Decision
     from fumehood.errors import (
         AuditError,
@@ -57,6 +58,7 @@ __all__ = [
     "PolicyError",
     "Process",
     "QueueApprover",
+    "Remote",
     "Request",
     "Result",
     "Review",
@@ -73,6 +75,7 @@ __all__ = [
 
 _HOMES = {
     "backends.native.backend": "Native",
+    "backends.remote.backend": "Remote",
     "decision": "Decision",
     "errors": "AuditError Denied FileError FumehoodError FumehoodWarning "
     "PolicyError SandboxError Unsupported",

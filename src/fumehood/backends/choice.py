@@ -47,6 +47,10 @@ class Auto:
 
 
 def resolve(backend: str | Backend | Auto) -> Backend | Auto:
+    if backend == "remote":  # Made afresh, since it reads the environment.
+        from fumehood.backends.remote.backend import Remote
+
+        return Remote()
     if isinstance(backend, str):
         return _named(backend)
     if not (isinstance(backend, Auto) or (hasattr(backend, "keeps") and hasattr(backend, "start"))):
@@ -63,7 +67,10 @@ def choose(backend: Backend | Auto, plan: Plan) -> Choice:
 @cache
 def _named(name: str) -> Backend | Auto:
     if name in _BUILT_IN and sys.platform != "linux":
-        raise Unsupported(f"the native and landlock back ends need Linux, and this is {sys.platform}")
+        raise Unsupported(
+            f"the native and landlock back ends need Linux, and this is {sys.platform}; "
+            'backend="remote" runs sandboxes on a server'
+        )
     if name == "auto":
         return Auto(_native())
     if name == "native":
@@ -76,7 +83,7 @@ def _named(name: str) -> Backend | Auto:
 
     installed = entry_points(group=ENTRY_POINTS)
     if name not in installed.names:
-        known = ", ".join([*_BUILT_IN, *sorted(installed.names)])
+        known = ", ".join([*_BUILT_IN, "remote", *sorted(installed.names)])
         raise Unsupported(f"there is no back end named {name!r}; the installed ones are {known}")
     backend: Backend = installed[name].load()()
     return backend

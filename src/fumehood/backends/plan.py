@@ -75,7 +75,6 @@ def make_plan(
 
 
 def _base(policy: Policy, workspace: str, preload: tuple[str, ...], hostile: tuple[str, ...]) -> Plan:
-    network = policy.network
     toolchains, variables = find_toolchains(hostile) if policy.files.toolchains else ((), {})
     variables = _ENVIRONMENT | variables | environment(policy, os.environ)
     return Plan(
@@ -85,9 +84,14 @@ def _base(policy: Policy, workspace: str, preload: tuple[str, ...], hostile: tup
         policy.files.exec_tmp,
         preload,
         toolchains=toolchains,
-        networked=bool(
-            network.allow or network.registries or network.publish or network.ask_unlisted or policy.secrets
-        ),
+        networked=wants_network(policy),
+    )
+
+
+def wants_network(policy: Policy) -> bool:
+    network = policy.network
+    return bool(
+        network.allow or network.registries or network.publish or network.ask_unlisted or policy.secrets
     )
 
 

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from msgspec.structs import replace
 
@@ -19,6 +19,8 @@ from fumehood.sandbox.results import Result
 from fumehood.sandbox.steps import Blocking, Steps
 
 if TYPE_CHECKING:
+    from fumehood.sandbox.afar import Afar
+    from fumehood.sandbox.execution import Execution
     from fumehood.sandbox.review import Review
 
 T = TypeVar("T")
@@ -26,6 +28,22 @@ Outcome = dict[str, object]
 
 
 class Core(Life):
+    is_afar = False
+    """If so, it is an `Afar`, and the last word on each action is a server's."""
+    observe: "Callable[[Execution, dict[str, Any], bool], None] | None" = None
+    """Is shown each command and cell as it opens, with its request and whether it has listeners."""
+
+    def __new__(cls, policy: object, workspace: object, backend: object, *others: object) -> "Core":
+        if getattr(backend, "name", backend) == "remote":
+            from fumehood.sandbox.afar import Afar
+
+            return object.__new__(Afar)
+        return object.__new__(cls)
+
+    @property
+    def afar(self) -> "Afar":
+        return cast("Afar", self)
+
     def act(self, action: Action, work: Steps[T], summary: Callable[[T], Outcome]) -> Steps[T]:
         ticket = yield from self.admit(action)
         try:

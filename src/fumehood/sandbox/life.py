@@ -96,7 +96,7 @@ class Life:
             from fumehood.sandbox import screening
 
             self.screening = partial(screening.Screening, screening.session_for(self.policy, self.session))
-        self.plan = make_plan(self.policy, self._named_workspace, self._preload, self._overlay)
+        self.plan = self._make_plan()
         self.workspace = self.plan.workspace
         if self.plan.guarded:
             self._guard = guard = Guard(self.policy, self.plan, list(self.plan.guarded), self.id)
@@ -137,6 +137,9 @@ class Life:
             self.expires = time.monotonic() + lifetime
             self._lifetime = clock.later(lifetime, self.instance.kill)
         self.record_outcome("sandbox.create", ticket, {"ok": True})
+
+    def _make_plan(self) -> Plan:
+        return make_plan(self.policy, self._named_workspace, self._preload, self._overlay)
 
     def _choose(self) -> Choice:
         """A grant of a host brings a network with it, where the back end has one to give."""

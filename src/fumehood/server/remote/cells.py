@@ -1,0 +1,107 @@
+"""A client's cells and snapshots. Each comes as a line of input, which is read apart and written anew."""
+
+import asyncio
+import json
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from fumehood import wire
+from fumehood.backends.standin.guest import Outcome
+from fumehood.decision import Decision
+from fumehood.errors import Denied
+from fumehood.gate.actions import Action
+from fumehood.sandbox import cells, snapshots
+from fumehood.sandbox.results import Result
+from fumehood.server.fleet import Live
+from fumehood.server.remote import requests
+from fumehood.server.remote.errand import Errand
+from fumehood.server.remote.requests import Cell
+from fumehood.server.remote.tools import Callbacks, Lent
+from fumehood.wire import values
+
+MOST_HELD = 16 << 20
+"""Of the code and inputs of all of a sandbox's cells in flight."""
+_LONGEST_ORDER = 1 << 16
+
+
+class Cells:
+    def __init__(self, live: Live) -> None:
+        self._lent = live.box._core.notebooks.offers = Lent(live)
+        self._reading, self._held = asyncio.Lock(), 0
+
+    async def do(self, errand: Errand, request: Cell) -> Outcome:
+        callbacks = Callbacks(errand, request.language)
+
+        async def obey(order: dict[str, Any]) -> None:
+            if order.get("stop"):
+                await errand.stop()
+            elif isinstance(seconds := order.get("extend"), int | float):
+                callbacks.note_question(seconds > 0)
+
+        errand.job.obey = obey
+        if await errand.job.peek() == b"!":
+            return await _snapshot(errand)
+        async with self._reading:
+            line = await errand.job.line(MOST_HELD - self._held)
+        self._held += len(line)
+        try:
+            code, inputs, room, offer = _parse(line, request.language)
+            await self._lent.take(offer, request)
+            listeners = errand.listeners(request.live)
+            steps = cells.run_code(
+                errand.core, code, request.language, inputs, request.time, listeners, request.context
+            )
+            with callbacks:
+                result = await errand.live.act(steps)
+        finally:
+            self._held -= len(line)
+        errand.is_done = True
+        ours = [denial for denial in result.denials if denial not in callbacks.denials]
+        outcome = await errand.conclude(replace(result, denials=ours), request.live)
+        await errand.job.write(wire.REPLY, _reply(result, room))
+        return outcome
+
+
+def _parse(line: bytes, language: str) -> tuple[str, dict[str, object] | None, int, str | None]:
+    match values.unpack(line, tagged=language != "bash"):
+        case [str(code), dict() | None as inputs, int(room)]:
+            return code, inputs, room, None
+        case [str(code), dict() | None as inputs, int(room), str(offer)]:
+            return code, inputs, room, offer
+    raise ValueError("the server does not understand this cell")
+
+
+def _reply(result: Result, room: int) -> bytes:
+    failure = result.error and list(msgspec.structs.astuple(result.error))
+    outputs = [list(msgspec.structs.astuple(output)) for output in result.outputs]
+    try:
+        parts = [values.pack(each, repr) for each in (result.value, failure, outputs)]
+        if len(line := values.line([*parts, False, result.usage.cpu_time])) <= room:
+            return line
+    except values.TooDeep:
+        pass
+    brief = failure and [text[:1000] for text in failure]
+    return values.line([None, brief, [], True, result.usage.cpu_time])
+
+
+async def _snapshot(errand: Errand) -> Outcome:
+    """Only the client's wish to save is taken from its order. What is private here is ours to say."""
+    core, boundary = errand.core, snapshots._BOUNDARY
+    order = values.unpack((await errand.job.line(_LONGEST_ORDER, boundary))[1:-1], tagged=False)
+    if requests.parse(order, dict[str, Any]).get("save"):
+        action, prepare = Action("snapshot", {"snapshot": "the client's"}), errand.deliver
+        work = snapshots._exchange(core, "snapshot", (), errand.sink)
+    else:
+        action, prepare = Action("restore", {"snapshot": "the client's"}, language="python"), errand.fetch
+        work = snapshots._exchange(core, "restore", errand.source(until=b"\n"), None)
+        if (code := core.policy.code).ask_at or code.deny_at or code.modules is not None:
+            why = "a snapshot from a client is code that no rule can read; remove those rules to allow this"
+            core.trail.decision("restore", action.what, refusal := Decision.deny("code", why))
+            raise Denied(refusal)
+    report = await errand.act(core.act(action, work, snapshots._summarise), prepare)
+    errand.is_done = True
+    errand.sink(boundary + json.dumps(msgspec.structs.asdict(report)).encode() + b"\n")
+    await errand.deliver()
+    return Outcome({})
