@@ -1,7 +1,7 @@
 """The dashboard: pages that the server draws, for one tenant's approvers and admins.
 
-A page is a route like any other, whose credential is a cookie. It needs no script; the one that there is keeps
-two lists fresh. Whatever needs real sandboxes or a look at the host is done by `examiner`, in a child process.
+A page is a route like any other, whose credential is a cookie. No page needs the script, which keeps two
+lists fresh. Whatever needs real sandboxes or a look at the host is done by `examiner`, in a child process.
 """
 
 from typing import TYPE_CHECKING

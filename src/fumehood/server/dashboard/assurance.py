@@ -21,7 +21,8 @@ _GOOD_FOR = 30 * 86400
 @needs("oversight")
 async def radius(visit: Visiting, request: Request) -> Response:
     report, at = await request.app.state.examinations.radius(visit)
-    return await pages.page(visit, "radius", report=report, at=at, promises=PROMISES)
+    digest = visit.tenant.policy.digest
+    return await pages.page(visit, "radius", report=report, at=at, promises=PROMISES, digest=digest)
 
 
 @router.get("/compliance")

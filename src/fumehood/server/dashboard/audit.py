@@ -86,7 +86,10 @@ async def alerts(visit: Visiting) -> Response:
 @needs("records")
 async def search(visit: Visiting, request: Request) -> Response:
     given, problem, found = dict(request.query_params), None, []
-    terms = {name: given[name] for name in Search._fields if given.get(name) and name != "before"}
+    given["without"] = "" if given.get("requests") or given.get("action") == "request" else "request"
+    terms = {
+        name: given[name] for name in (*Search._fields, "requests") if given.get(name) and name != "before"
+    }
     try:
         wanted = _search(given)
     except Problem as error:

@@ -1,4 +1,4 @@
-"""The geometry of a column chart, in hundredths of its width and height, so that it fits any screen. No I/O."""
+"""The geometry of a column chart, in hundredths of its size, so that it fits any screen. No I/O."""
 
 import math
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""The compliance view's controls. Each rests on promises that `verify` tried, on a setting, or on both. No I/O."""
+"""The compliance view's controls. Each rests on promises that `verify` tried, a setting, or both. No I/O."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple
@@ -7,7 +7,8 @@ from fumehood.policy import Policy
 from fumehood.policy.actions import Audit, Filter
 from fumehood.server.keys import Key
 
-KEPT = ("held", "watched")
+_KEPT = ("held", "watched", "moot")
+"""A promise is moot where there is nothing to break, as with root's id under a server that is not root."""
 
 
 class Facts(NamedTuple):
@@ -43,7 +44,7 @@ class Finding(NamedTuple):
 
 
 def _limited(*names: str) -> Setting:
-    text = f"{', '.join(f'limits.{name}' for name in names)}: {'each is' if names[1:] else 'it is'} set"
+    text = ", ".join(f"limits.{name}" for name in names) + (" are set" if names[1:] else " is set")
     return Setting(text, lambda facts: all(getattr(facts.policy.limits, name) for name in names))
 
 
@@ -190,7 +191,7 @@ def assess(facts: Facts) -> dict[str, list[Finding]]:
 def _finding(control: Control, facts: Facts) -> Finding:
     verdicts = {promise: facts.verdicts.get(promise) for promise in control.promises.split()}
     is_set = control.setting.holds(facts) if control.setting else True
-    grounds = {is_set, *(verdict in KEPT if verdict else None for verdict in verdicts.values())}
+    grounds = {is_set, *(verdict in _KEPT if verdict else None for verdict in verdicts.values())}
     return Finding(
         control, "unmet" if False in grounds else "unknown" if None in grounds else "met", verdicts, is_set
     )

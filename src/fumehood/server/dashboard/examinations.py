@@ -10,10 +10,14 @@ from subprocess import PIPE
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from fumehood import __version__
 from fumehood.errors import FumehoodError
+from fumehood.policy import Policy
+from fumehood.policy.actions import Tool
+from fumehood.policy.sections import FrozenTable
 from fumehood.proof.explain.report import Report
 from fumehood.server.access import Visit
 from fumehood.server.parts import Server
@@ -37,7 +41,7 @@ class Result(NamedTuple):
     subject: str
     at: float
     verdicts: dict[str, str]
-    chain: ChainCheck
+    chain: ChainCheck | None
 
 
 class Verification(NamedTuple):
@@ -82,7 +86,10 @@ class Examinations:
             return kept
         async with self._explaining:
             if not (kept := self._fresh(subject)):
-                kept = msgspec.json.decode(await _examine(visit, "explain"), type=Report), time.time()
+                kept = (
+                    msgspec.json.decode(await _examine(visit, "explain", _with_tools(visit)), type=Report),
+                    time.time(),
+                )
                 self._reports = dict([*self._reports.items()][-_MOST_REPORTS:]) | {subject: kept}
             return kept
 
@@ -109,16 +116,25 @@ class Examinations:
     async def _verify(self, visit: Visit, scope: Scope) -> None:
         server = visit.server
         try:
-            said = await _examine(visit, "verify", lambda done: _note(server, scope, "running", done=done))
-            result = Result(
-                subject_of(visit), time.time(), msgspec.json.decode(said), await self.check_chain(server)
+            said = await _examine(
+                visit, "verify", visit.tenant.policy, lambda done: _note(server, scope, "running", done=done)
             )
+            with suppress(Problem):  # Someone else may be checking it.
+                await self.check_chain(server)
+            result = Result(subject_of(visit), time.time(), msgspec.json.decode(said), self.chain)
             await _note(server, scope, "finished", result=msgspec.json.encode(result).decode())
         except FumehoodError:
             with suppress(Problem):
                 await _note(server, scope, "failed")
         finally:
             self._is_verifying = False
+
+
+def _with_tools(visit: Visit) -> Policy:
+    """The server's own tools are declared on the gate, where `explain` would not see them."""
+    policy, offered = visit.tenant.policy, visit.tenant.session(None).tools()
+    tools = {name: replace(policy.tools.get(name, Tool()), tier=info.tier) for name, info in offered.items()}
+    return replace(policy, tools=FrozenTable({**policy.tools, **tools}))
 
 
 async def _note(server: Server, scope: Scope, state: str, **more: object) -> None:
@@ -132,7 +148,9 @@ async def _note(server: Server, scope: Scope, state: str, **more: object) -> Non
     await server.database.write(scope, store)
 
 
-async def _examine(visit: Visit, job: str, progress: Callable[[int], Awaitable[None]] | None = None) -> bytes:
+async def _examine(
+    visit: Visit, job: str, policy: Policy, progress: Callable[[int], Awaitable[None]] | None = None
+) -> bytes:
     """Returns the child's last line. Those before it count its progress."""
     server, argv = visit.server, (sys.executable, "-P", "-m", f"{__package__}.examiner")
     child = await asyncio.create_subprocess_exec(*argv, stdin=PIPE, stdout=PIPE, stderr=PIPE, limit=1 << 24)
@@ -147,7 +165,7 @@ async def _examine(visit: Visit, job: str, progress: Callable[[int], Awaitable[N
     watch.add_done_callback(lambda task: interrupt(task.cancelled() or task.exception()))
     complaints, last = asyncio.create_task(child.stderr.read()), b""
     try:
-        child.stdin.write(pickle.dumps((job, visit.tenant.policy, server.backend)))
+        child.stdin.write(pickle.dumps((job, policy, server.backend)))
         child.stdin.close()
         async for last in child.stdout:
             if progress and last.strip().isdigit():

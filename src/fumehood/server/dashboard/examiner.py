@@ -1,7 +1,7 @@
 """The child process that runs `verify` or `explain` for a tenant's policy, and prints lines of JSON.
 
-Both change their process as they work, and both learn much of the host. What a tenant may be told is chosen here,
-so the rest never reaches a page. Complaints go to stderr, for the operator.
+Both change their process as they work, and both learn much of the host. What a tenant may be told is chosen
+here, so the rest never reaches a page. Complaints go to stderr, for the operator.
 """
 
 import os
@@ -20,26 +20,28 @@ from fumehood.proof.explain.situation import Situation
 from fumehood.proof.verify.admission import Request
 from fumehood.proof.verify.runner import verify
 
-_LISTED = frozenset(
-    """grants variables fixed-variables rule secret commands-allow commands-ask commands-deny cells tools-allow
-    tools-once tools-ask tools-deny decorated-tools vouched unlimited any-host public-suffix unguarded-tool
-    waiver""".split()
-)
-"""The kinds of line and warning whose items a sandbox could find out. Any other keeps only its fixed words."""
-_UNSAID = frozenset(
-    """state secret-files policy installation left-out variables-if-set published writable-path
-    start-up-file""".split()
-)
+_LISTED = {
+    *("grants", "variables", "fixed-variables", "rule", "own-loopback", "loopback-by-name", "secret"),
+    *("commands-allow", "commands-ask", "commands-deny", "cells", "unlimited", "vouched"),
+    *("tools-allow", "tools-once", "tools-ask", "tools-deny", "decorated-tools"),
+    *("any-host", "public-suffix", "unguarded-tool", "waiver"),
+}
+"""The kinds of line and warning whose items a sandbox could find out. Any other keeps only its own words."""
+_UNSAID = {
+    *("state", "secret-files", "policy", "installation", "left-out", "variables-if-set", "published"),
+    *("writable-path", "start-up-file"),
+}
 """Those that tell of the host by being there at all."""
 
 
-def for_a_tenant(situation: Situation) -> Report:
+def _for_a_tenant(situation: Situation) -> Report:
     report = explain(situation)
 
     def line(found: Line) -> Line:
         items = found.items * (found.kind in _LISTED)
         items = tuple(filter(situation.is_granted, items)) if found.kind == "grants" else items
-        return replace(found, text=found.text.replace("your ", "the host's "), items=items, detail={})
+        text = found.text.replace("your ", "the host's ").replace("a decorator", "a client")
+        return replace(found, text=text, items=items, detail={})
 
     print(*report.refusals, sep="\n", end="", file=sys.stderr)
     return replace(
@@ -57,7 +59,7 @@ def for_a_tenant(situation: Situation) -> Report:
 
 
 def _verdicts(policy: Policy, backend: str) -> dict[str, str]:
-    """`verify` makes a state folder of its own, so its probes reach neither the server's log nor its stops."""
+    """`verify` makes a state folder of its own, so its probes stay out of the server's log and stops."""
     request = Request(policy, False, backend, "", unfit="a server's sandboxes have private workspaces")
     rows = verify(request, (), lambda done, _: _say(done)).rows
     for row in rows:
@@ -78,7 +80,7 @@ def main() -> None:
         if job == "verify":
             _say(_verdicts(policy, backend))
         else:
-            _say(for_a_tenant(Situation(policy, None, resolve(backend), review=False)))
+            _say(_for_a_tenant(Situation(policy, None, resolve(backend), review=False)))
     except FumehoodError as error:
         sys.exit(str(error))
     except KeyboardInterrupt:

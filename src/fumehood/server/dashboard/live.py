@@ -1,4 +1,4 @@
-"""One stream of events keeps a page fresh. It is one request, and so one record, however long it stays open."""
+"""One stream of events keeps a page fresh. It is one request, so one record, however long it lasts."""
 
 import asyncio
 import json

@@ -16,13 +16,20 @@ _UNSEEN = frozenset(map(chr, chain(_BLANKS, *_SELECTORS)))
 _SPANS = ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
 
 
+def is_shallow(encoded: str) -> bool:
+    """Whether this JSON is sure to be laid out within the stack."""
+    return encoded.count("[") + encoded.count("{") <= 200
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
 def visible(value: object, lines: bool = False) -> Markup:
     """Each control, bidirectional or invisible character is spelled out and marked."""
-    text = (
-        value
-        if isinstance(value, str)
-        else json.dumps(value, ensure_ascii=False, indent=2 if lines else None)
-    )
+    text = _text(value)
+    if lines and not isinstance(value, str) and is_shallow(text):
+        text = json.dumps(value, ensure_ascii=False, indent=2)
     return Markup("\n").join(map(_marked, text.split("\n") if lines else [text]))
 
 
@@ -37,7 +44,7 @@ def _marked(text: str) -> Markup:
 
 
 def cut(value: object, most: int = 160) -> Markup:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = _text(value)
     return visible(text[:most]) + "…" * (len(text) > most)
 
 
@@ -47,15 +54,16 @@ def gist(record: dict[str, Any]) -> str:
     if not isinstance(what, dict):
         named = ("exit_code", "limit", "error", "seconds")
         what = {name: record[name] for name in named if record.get(name) is not None}
+    if record.get("action") == "login":
+        return f"from {record.get('client')}: {record.get('reason', 'signed in')}"
     if "method" in what and "path" in what and "host" not in what:
         return f"{what['method']} {what['path']}"
     if "tool" in what:
-        return f"{what['tool']} {json.dumps(what.get('arguments', {}), ensure_ascii=False)}"
+        return f"{what['tool']} {_text(what.get('arguments', {}))}"
     for name in what.keys() & {"command", "code"}:
         return shlex.join(map(str, what[name])) if isinstance(what[name], list) else str(what[name])
-    pairs = ((name, value) for name, value in what.items() if value not in (None, "", [], {}))
     return " ".join(
-        f"{name}={v if isinstance(v, str) else json.dumps(v, ensure_ascii=False)}" for name, v in pairs
+        f"{name}={_text(value)}" for name, value in what.items() if value not in (None, "", [], {})
     )
 
 

@@ -1,4 +1,4 @@
-"""What is waiting and what is running. Both lists have the oldest first, so that a new entry moves no other."""
+"""What is waiting and what is running. The oldest is first, so that a new entry moves no other."""
 
 import json
 import time
@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, Row, case, func, select
 
 from fumehood.server.access import Visit
+from fumehood.server.dashboard.spelling import is_shallow
 from fumehood.server.store.tables import approvals, keys, sandboxes, tenants
 
 _LONGEST_LISTED, _MOST_ANSWERED = 12_000, 8
@@ -27,7 +28,8 @@ class Question(NamedTuple):
     @property
     def whole(self) -> dict[str, Any] | None:
         """None if it is too long for a list. Then only its own page can approve it."""
-        return self.row.question and json.loads(self.row.question)  # type: ignore[no-any-return]
+        text = self.row.question
+        return json.loads(text) if text and is_shallow(text) else None
 
 
 class Running(NamedTuple):
