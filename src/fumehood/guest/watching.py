@@ -24,7 +24,7 @@ _MOST_FOLDERS = 8192
 
 
 def watch(top: str, recursive: bool, describe: Callable[[str], object]) -> Iterator[bytes | int | None]:
-    """Lines of name, kind and description, the first of the kind "start". It waits by yielding a descriptor."""
+    """Lines of name, kind and description; the first is a "start". It waits by yielding a descriptor."""
     fd, folders, drafts = inotify.start(), dict[int, str](), set[int]()
 
     def follow(start: str) -> Iterator[None]:
