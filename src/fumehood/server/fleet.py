@@ -84,6 +84,8 @@ class Fleet:
         if len(json.dumps(metadata)) > _LONGEST_METADATA:
             raise Problem(400, f"metadata can be at most {_LONGEST_METADATA} bytes")
         await server.tenants.refuse_sharing()
+        if not visit.key.may("tools"):
+            gate = server.kit.withhold(gate or tenant.gate)
         session = tenant.session(visit.scope.task, ceiling.under(tenant.policy, policy), gate)
         box = AsyncSandbox(session=session, backend=tenant.backend, preload=server.settings.preload)
         live = Live(visit, box, session, metadata or {})
