@@ -3,6 +3,7 @@
 import argparse
 import logging
 import os
+import re
 import resource
 import sys
 
@@ -41,6 +42,12 @@ def _port(text: str) -> int:
     return int(text)
 
 
+def _domain(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9-]+(\.[a-z0-9-]+)*(:[0-9]{1,5})?", text.lower()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a name like boxes.example.com, or localhost:8787")
+    return text.lower()
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="fumehood serve", description="Serve sandboxes to many tenants.")
     add = parser.add_argument
@@ -57,7 +64,7 @@ def _parser() -> argparse.ArgumentParser:
         ("--trust-proxy", "proxies", "ADDRESS", "believe X-Forwarded-For and -Proto from here"),
     ):
         add(flag, dest=name, metavar=kind, action="append", default=[], help=about)
-    add("--domain", help="offer each sandbox's ports as PORT-ID.DOMAIN")
+    add("--domain", type=_domain, help="offer each sandbox's ports as PORT-ID.DOMAIN")
     add("--share-landlock", action="store_true", help="serve several tenants even on the landlock back end")
     return parser
 
