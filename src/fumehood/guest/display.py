@@ -13,6 +13,7 @@ from fumehood.wire import values
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 MAX_ROWS, MAX_COLUMNS = 1000, 100
@@ -22,8 +23,8 @@ _RICH = (
     ("_repr_svg_", "image", "image/svg+xml"),
     ("_repr_html_", "html", "text/html"),
 )
-_PLAIN = (type(None), bool, int, float, str, bytes, list, tuple, dict)
-_outputs: list[list[Any]] = []
+PLAIN = (type(None), bool, int, float, str, bytes, list, tuple, dict)
+outputs: list[list[Any]] = []
 
 
 def install() -> None:
@@ -37,13 +38,20 @@ def install() -> None:
 def display(*things: object) -> None:
     """Add each to the result's `outputs`."""
     for thing in things:
-        _outputs.append(_rich(thing) or ["text", "text/plain", _repr(thing), _repr(thing)])
+        outputs.extend(describe(thing))
+
+
+def briefly(thing: object) -> list[list[Any]]:
+    return [_rich(thing) or ["text", "text/plain", text(thing), text(thing)]]
+
+
+describe: Callable[[object], list[list[Any]]] = briefly
 
 
 def note(value: object) -> None:
     """A cell's last expression is shown if it has more to it than its text."""
-    if type(value) not in _PLAIN and (output := _rich(value)):
-        _outputs.append(output)
+    if type(value) not in PLAIN and (output := _rich(value)):
+        outputs.append(output)
 
 
 def draw_open_figures(pyplot: Any) -> None:
@@ -59,56 +67,81 @@ def draw_open_figures(pyplot: Any) -> None:
 
 
 def collect() -> list[list[Any]]:
-    taken = _outputs[:]
-    _outputs.clear()
+    taken = outputs[:]
+    outputs.clear()
     return taken
+
+
+def fit(reply: list[Any], room: int) -> bytes:
+    """Within the caller's room: drop what is too large, the last outputs first, and say so."""
+    line = values.line(reply)
+    if len(line) <= room:
+        return line
+    value, error, shown, _, cpu_time = reply
+    room -= len(values.line([None, error, [], True, cpu_time]))
+    if (size := len(values.line(value))) > room:
+        value, size = None, 0
+    kept = []
+    for output in shown:
+        if (size := size + len(values.line(output))) > room:
+            break
+        kept.append(output)
+    return values.line([value, error, kept, True, cpu_time])
 
 
 def plain(value: object) -> Any:
     try:
-        return values.pack(value, _repr)
+        return values.pack(value, text)
     except (values.TooDeep, RecursionError):
-        return _repr(value)
+        return text(value)
 
 
-def _repr(value: object) -> str:
+def text(value: object) -> str:
     try:
         return repr(value)
     except Exception:
         return object.__repr__(value)
 
 
+def is_figure(thing: object) -> bool:
+    return bool((figures := sys.modules.get("matplotlib.figure")) and isinstance(thing, figures.Figure))
+
+
+def is_table(thing: object) -> bool:
+    return bool((pandas := sys.modules.get("pandas")) and isinstance(thing, pandas.DataFrame | pandas.Series))
+
+
 def _rich(thing: Any) -> list[Any] | None:
-    if (figures := sys.modules.get("matplotlib.figure")) and isinstance(thing, figures.Figure):
-        return _figure(thing)
-    if (pandas := sys.modules.get("pandas")) and isinstance(thing, pandas.DataFrame | pandas.Series):
-        return _table(thing)
+    if is_figure(thing):
+        return picture(thing)
+    if is_table(thing):
+        return table(thing)
     for method, kind, mime in _RICH:
         try:
             data = getattr(type(thing), method)(thing)
         except Exception:
             continue
         if isinstance(data, str | bytes):
-            return [kind, mime, plain(data), _repr(thing)]
+            return [kind, mime, plain(data), text(thing)]
     return None
 
 
-def _figure(figure: Any) -> list[Any]:
-    picture = io.BytesIO()
+def picture(figure: Any) -> list[Any]:
+    png = io.BytesIO()
     try:
-        figure.savefig(picture, format="png", bbox_inches="tight")
+        figure.savefig(png, format="png", bbox_inches="tight")
     finally:
         if pyplot := sys.modules.get("matplotlib.pyplot"):
             pyplot.close(figure)
-    return ["image", "image/png", plain(picture.getvalue()), _repr(figure)]
+    return ["image", "image/png", plain(png.getvalue()), text(figure)]
 
 
-def _table(thing: Any) -> list[Any]:
+def table(thing: Any, most_rows: int = MAX_ROWS, most_columns: int = MAX_COLUMNS) -> list[Any]:
     frame = thing.to_frame() if thing.ndim == 1 else thing
-    corner = frame.iloc[:MAX_ROWS, :MAX_COLUMNS]
+    corner = frame.iloc[:most_rows, :most_columns]
     rows = corner.to_numpy(object).tolist()
     data = {"columns": list(corner.columns), "index": list(corner.index), "rows": rows, "shape": frame.shape}
-    return ["table", "application/json", plain(data), _repr(thing)]
+    return ["table", "application/json", plain(data), text(thing)]
 
 
 def _catch_show() -> None:

@@ -1,8 +1,8 @@
 """The process that runs cells, as a notebook's kernel does. It is a workload like any other.
 
-A request is `[code, inputs, room]`, with the tools after them if there are any. Its reply is
-`[value, error, outputs, truncated, cpu_time]`. Each is one line of `wire.values`. Output goes through
-descriptors 1 and 2, so that subprocesses and C code are heard.
+A request is `[code, inputs, room]`, then the tools if there are any, then the variables of a cell that runs
+as in Jupyter. Its reply is `[value, error, outputs, truncated, cpu_time]`. Each is one line of `wire.values`.
+Output goes through descriptors 1 and 2, so that subprocesses and C code are heard.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ import traceback
 import types
 
 from fumehood import wire
-from fumehood.guest import display, launching
+from fumehood.guest import display, jupyter, launching
 from fumehood.guest.finder import SecondLook
 from fumehood.guest.launching import DOOR, REPLIES, REQUESTS, STDERR, STDOUT
 from fumehood.guest.tracebacks import LONGEST_TEXT, describe
@@ -115,13 +115,17 @@ class Kernel:
 
     def answer(self, request: bytes) -> bytes:
         started, value, error, room, too_large = _cpu_time(), None, None, LONGEST_TEXT, False
+        cell = None
         try:
             self._in_cell = True
-            code, inputs, room, *offer = values.unpack(request)
-            if offer:
-                self._lay_out(offer[0])
+            code, inputs, room, *more = values.unpack(request)
+            if more:
+                cell = self._prepare(*more)
             self._names.update(inputs or ())
             result = self._run(code)
+            if cell:
+                cell.show(result, code)
+                result = None
             display.note(result)
             too_large = type(result) in _SIZED and len(result) > room  # Copies could exhaust the memory.
             value = None if too_large else display.plain(result)
@@ -136,9 +140,11 @@ class Kernel:
         if pyplot := sys.modules.get("matplotlib.pyplot"):
             interruption = self._draw(pyplot)
             error = error or interruption
+        if cell:
+            cell.end()
         self._flush()
         reply = [value, error, display.collect(), too_large, _cpu_time() - started]
-        return _fit(reply, room)
+        return display.fit(reply, room)
 
     def snapshot(self, start: bytes, home: str, workspace: str) -> bytes:
         from fumehood.guest.snapshots import serve
@@ -147,11 +153,13 @@ class Kernel:
         self._flush()
         return reply
 
-    def _lay_out(self, offer: list[Any]) -> None:
-        from fumehood.guest.tools import toolbox
+    def _prepare(self, offer: list[Any] | None, env: dict[str, str] | None = None) -> jupyter.Cell | None:
+        if offer is not None:
+            from fumehood.guest.tools import toolbox
 
-        self._toolbox, toolbox.door = toolbox, DOOR
-        toolbox.lay_out(offer, self._names)
+            self._toolbox, toolbox.door = toolbox, DOOR
+            toolbox.lay_out(offer, self._names)
+        return None if env is None else jupyter.Cell(env)
 
     def _interrupt(self, number: int, frame: object) -> None:
         if self._in_cell:
@@ -278,23 +286,6 @@ def _has_no_loop(parts: list[types.CodeType]) -> bool:
 def _cpu_time() -> float:
     children = resource.getrusage(resource.RUSAGE_CHILDREN)
     return time.process_time() + children.ru_utime + children.ru_stime
-
-
-def _fit(reply: list[Any], room: int) -> bytes:
-    """Within the caller's room: drop what is too large, the last outputs first, and say so."""
-    line = values.line(reply)
-    if len(line) <= room:
-        return line
-    value, error, outputs, _, cpu_time = reply
-    room -= len(values.line([None, error, [], True, cpu_time]))
-    if (size := len(values.line(value))) > room:
-        value, size = None, 0
-    kept = []
-    for output in outputs:
-        if (size := size + len(values.line(output))) > room:
-            break
-        kept.append(output)
-    return values.line([value, error, kept, True, cpu_time])
 
 
 kernel = Kernel()

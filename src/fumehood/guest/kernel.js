@@ -125,8 +125,8 @@ async function evaluate(code, inputs) {
 }
 
 async function run(line) {
-  const [code, inputs, room, tools] = unpack(parse(line));
-  const cell = (running = { room, stopped: false });
+  const [code, inputs, room, tools, env] = unpack(parse(line));
+  const cell = (running = { room, stopped: false, before: env && exchange(Object.entries(env)) });
   let value, error;
   requests.unref(); // So that a promise which nothing can settle is noticed.
   try {
@@ -141,6 +141,22 @@ async function run(line) {
   finish(cell, value, error);
 }
 
+// Sets or removes variables, and returns what undoes that. Only a cell that runs as in Jupyter has any.
+function exchange(variables) {
+  return variables.map(([name, value]) => {
+    const before = Object.hasOwn(process.env, name) ? process.env[name] : undefined;
+    if (value === undefined) delete process.env[name];
+    else process.env[name] = value;
+    return [name, before];
+  });
+}
+
+function shown(value, packed) {
+  if (value === undefined) return [];
+  const text = ["result", "text/plain", typeof value === "string" ? value : util.inspect(value), ""];
+  return Array.isArray(packed) || packed?.dict ? [text, ["text", "application/json", packed, ""]] : [text];
+}
+
 function finish(cell, value, error) {
   if (!cell || running !== cell) return;
   running = null;
@@ -151,7 +167,9 @@ function finish(cell, value, error) {
   } catch {
     packed = show(value);
   }
-  let reply = Buffer.from(`${stringify([packed, error ?? null, [], false, 0])}\n`);
+  if (cell.before) exchange(cell.before);
+  const outputs = cell.before ? shown(value, packed) : [];
+  let reply = Buffer.from(`${stringify([cell.before ? null : packed, error ?? null, outputs, false, 0])}\n`);
   if (reply.length > cell.room) reply = Buffer.from(`${stringify([null, error ?? null, [], true, 0])}\n`);
   requests.ref();
   for (let at = 0; at < reply.length; ) at += fs.writeSync(REPLIES, reply, at);

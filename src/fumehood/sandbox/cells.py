@@ -144,7 +144,8 @@ def _cell(
         check_room(core, place)
     notebook = core.notebooks[place]
     earlier = notebook.cells
-    execution = yield from _turn(core, place, seconds, listeners, offer is not None, jupyter and jupyter.cwd)
+    cwd = jupyter.cwd if jupyter else None
+    execution = yield from _turn(core, place, seconds, listeners, offer is not None, cwd)
     try:
         execution.reply_room = room
         yield from execution.run(feed, close_input=False)

@@ -44,7 +44,7 @@ def for_node(packed: Any) -> Any:
 
 
 def bash_request(
-    code: str, inputs: Mapping[str, str], offer: Sequence[str] | None, env: Mapping[str, str] | None = None
+    code: str, inputs: Mapping[str, str], offer: Sequence[str] | None, env: Mapping[str, str]
 ) -> bytes:
     """One line for `guest/kernel.bash`. The code is one group, so that a fatal error abandons all of it."""
     if "\0" in code:
@@ -52,8 +52,9 @@ def bash_request(
     steps = [f"__fumehood_tools {' '.join(offer)}"] if offer else []
     steps += (f"{name}={_quoted(text)}" for name, text in inputs.items())
     group = _quoted(f"{{ :; {code}\n\n}} </dev/null")
-    exported = "".join(f"{name}={_quoted(text)} " for name, text in (env or {}).items())
-    steps += "__fumehood_begin", f"{exported}builtin source /dev/stdin <<<{group}"
+    exported = "".join(f"{name}={_quoted(text)} " for name, text in env.items())
+    # Through `builtin`, variables would last only for the first command.
+    steps += "__fumehood_begin", f"{exported}{'command' if env else 'builtin'} source /dev/stdin <<<{group}"
     return f"{'; '.join(steps)}\n".encode(errors="surrogateescape")
 
 
