@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Coroutine
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -92,19 +92,31 @@ class Upkeep:
             self.aside(asyncio.to_thread(tenant.rest))
         for id in [id for id, (live, _) in fleet.unfiled.items() if live.over.is_set() or not live.reason]:
             await fleet.file_end(id)
-        running, spent, over = list(fleet.live.values()), Counter[str](), list(server.approvals.abandoned)
+        running, spent, over = (
+            list(fleet.live.values()),
+            defaultdict[str, float](float),
+            list(server.approvals.abandoned),
+        )
         for live in running:
-            spent[live.tenant.name] += max(now - live.charged, 0)  # type: ignore[assignment]
-
-        reasons = await server.database.write(EVERYONE, lambda c: self._confer(c, spent, over))
+            spent[live.tenant.name] += max(now - live.charged, 0)
+        owed = [(live, live.charged) for live in running]
+        for live in running:
+            live.charged = now  # Before the wait, in which it may end and be charged for the rest.
+        try:
+            reasons = await server.database.write(EVERYONE, lambda c: self._confer(c, spent, over))
+        except FumehoodError:
+            for live, since in owed:
+                live.charged = since
+            raise
         server.approvals.abandoned.difference_update(over)
         for live in running:
-            live.charged = now
             if reason := reasons.get(live.id, "it was ended on another replica"):
                 self.aside(fleet.end(live, reason))
         await server.records.settle()
 
-    def _confer(self, connection: Connection, spent: Counter[str], over: list[str]) -> dict[str, str | None]:
+    def _confer(
+        self, connection: Connection, spent: dict[str, float], over: list[str]
+    ) -> dict[str, str | None]:
         """For each of our open rows, why that sandbox must end, if it must."""
         us, now = self._server.id, time.time()
         if not connection.execute(replicas.update().where(replicas.c.id == us).values(seen=now)).rowcount:
