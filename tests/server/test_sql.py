@@ -218,3 +218,12 @@ def test_a_shared_table_is_fenced_by_tenant_and_by_task(server, pair):
     for statement in ("delete from orders", "truncate orders", "table unshared", "create table mine (x int)"):
         assert "permission denied" in refusal(first, statement, shared=True)
     assert "owner" in refusal(first, "alter table orders disable row level security", shared=True)
+
+
+@embedded
+def test_a_policy_can_keep_tasks_out_of_the_tenants_tables(server, join):
+    acme = join({"tools": {"sql_query": {"when": "args.shared || session.task == null"}}})
+    assert rows(acme.agent, "select 1") == [[1]]
+    assert "does not hold" in call(
+        server.client(acme.issue(task="one")), "sql_query", 403, statement="select 1"
+    )

@@ -131,17 +131,28 @@ def test_the_tools_are_functions_in_cells_and_their_results_taint(join):
     task = {"Fumehood-Task": "report 1"}
     box = acme.agent.post("/v1/sandboxes", json={}, headers=task).json()["id"]
 
-    def cell(code):
-        return acme.agent.post(f"/v1/sandboxes/{box}/run_code", json={"code": code}).json()
+    def cell(code, language="python"):
+        body = {"code": code, "language": language}
+        return acme.agent.post(f"/v1/sandboxes/{box}/run_code", json=body).json()
 
     assert cell("storage_put('k', b'\\xff\\0'); storage_delete('other')")["value"] is False
     assert cell("list(storage_get('k', binary=True))")["value"] == [255, 0]
     assert "binary" in cell("storage_get('k')")["error"]["message"]
     assert "untrusted text from storage_get" in cell("storage_delete('k')")["error"]["message"]
     assert cell("sql_query('select $1 + 1 as n', [41])['rows']")["value"] == [[42]]
+    assert cell("storage_put n 123 >/dev/null; storage_get n", "bash")["stdout"] == "123\n"
     assert acme.agent.get("/v1/storage/k", headers=task).content == b"\xff\0"
     answer = acme.agent.post("/v1/tools/storage_get", json={"key": "k", "binary": True}, headers=task)
     assert answer.json() == {"result": "/wA=", "encoding": "base64"}
+
+
+@embedded
+def test_a_sandbox_has_the_tools_only_if_its_key_has(server, acme):
+    for scopes, error in ((["sandboxes"], "NameError"), (["sandboxes", "tools"], None)):
+        client = server.client(acme.issue(scopes=scopes))
+        box = client.post("/v1/sandboxes", json={}).json()["id"]
+        result = client.post(f"/v1/sandboxes/{box}/run_code", json={"code": "storage_list()"}).json()
+        assert (result["error"] and result["error"]["name"]) == error
 
 
 @embedded

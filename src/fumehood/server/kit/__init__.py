@@ -1,11 +1,13 @@
 """What the server keeps for tenants, and the ready tools with which agents reach it: storage and SQL."""
 
 import asyncio
+import copy
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from fastapi import FastAPI
 
+from fumehood.gate.gate import Gate
 from fumehood.server.kit.objects import Objects
 from fumehood.server.kit.sql import Sql
 from fumehood.server.kit.tools import Tools
@@ -33,6 +35,12 @@ class Kit:
 
     def equip(self, tenant: "Tenant") -> None:
         Tools(tenant.name, self.objects, self._sql).register(tenant.gate)
+
+    def withhold(self, gate: Gate) -> Gate:
+        """A copy without the tools, for the sandboxes of a key that may not call them itself."""
+        bare = copy.copy(gate)
+        bare._tools = {name: entry for name, entry in gate._tools.items() if name not in vars(Tools)}
+        return bare
 
     async def _keep(self) -> None:
         while True:

@@ -53,8 +53,8 @@ class Bucket:
     """An object goes up in one request, from a file with no name, so a crash leaves no parts anywhere."""
 
     def __init__(self, url: str) -> None:
-        import boto3
-        from botocore.config import Config
+        import boto3  # type: ignore[import-untyped]
+        from botocore.config import Config  # type: ignore[import-untyped]
 
         self._bucket, self._prefix, options = _parsed(url)
         config = Config(
@@ -105,7 +105,7 @@ class _Download:
 
 @contextmanager
 def _failing() -> Iterator[None]:
-    from botocore.exceptions import BotoCoreError, ClientError
+    from botocore.exceptions import BotoCoreError, ClientError  # type: ignore[import-untyped]
 
     try:
         yield

@@ -30,10 +30,8 @@ class Tools:
             gate.tool(writing, tier=1, returns=())
         gate.tool(self.sql_execute, tier=1, returns=_SEEN)
 
-    async def storage_put(self, key: str, data: Any, *, session: Session) -> dict[str, Any]:
+    async def storage_put(self, key: str, data: str | bytes, *, session: Session) -> dict[str, Any]:
         """Keep text or bytes under a key such as "notes/plan.md", beyond this sandbox's life."""
-        if not isinstance(data, str | bytes):
-            raise Problem(400, f"data must be text or bytes, not {type(data).__name__}")
         try:
             content = data.encode() if isinstance(data, str) else data
         except UnicodeError:
