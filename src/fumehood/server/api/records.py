@@ -30,7 +30,7 @@ class Chain(BaseModel):
     detail: str
 
 
-class _Terms(BaseModel):
+class Terms(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     text: _Words | None = Field(None, description="Anywhere in the record, in either case.")
@@ -58,11 +58,11 @@ class _Terms(BaseModel):
         return Search(*(getattr(self, name) for name in Search._fields))
 
 
-class _Page(_Terms):
+class _Page(Terms):
     limit: int = Field(100, ge=1, le=1000)
 
 
-class _File(_Terms):
+class _File(Terms):
     format: export.Format = "jsonl"
 
 

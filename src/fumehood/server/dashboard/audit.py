@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, Connection, func, select
 from fumehood.audit.sinks.events import KINDS
 from fumehood.server.access import Visit, Visiting
 from fumehood.server.api.export import export
-from fumehood.server.api.records import _Terms
+from fumehood.server.api.records import Terms
 from fumehood.server.dashboard import charts, logins, pages
 from fumehood.server.dashboard.logins import needs
 from fumehood.server.problems import Problem
@@ -68,7 +68,7 @@ async def last_day(visit: Visit, most: int) -> Day:
 def _search(given: dict[str, str]) -> Search:
     """A form sends its empty fields too."""
     try:
-        return _Terms.model_validate(
+        return Terms.model_validate(
             {name: given[name] for name in Search._fields if given.get(name)}
         ).search()
     except ValidationError as error:
