@@ -13,7 +13,7 @@ from fumehood.server import access
 from fumehood.server.access import Visiting, needs
 from fumehood.server.api.answers import reach
 from fumehood.server.api.spelling import answer
-from fumehood.server.e2b.lifecycle import views
+from fumehood.server.e2b.lifecycle import views, wishes
 from fumehood.server.fleet import Live
 from fumehood.server.kit.turns import Turns, on_thread
 from fumehood.server.problems import Problem, not_found
@@ -38,7 +38,7 @@ class _History:
         else:
             self._before = self._latest
         self._latest = now, usage.cpu
-        (then, spent), cpus = self._before, views.cpus(self._limits)
+        (then, spent), cpus = self._before, wishes.cpus(self._limits)
         share = (usage.cpu - spent) / max(now - then, 0.01) / cpus
         self.samples.append(
             {
@@ -47,7 +47,7 @@ class _History:
                 "cpuCount": math.ceil(cpus),
                 "cpuUsedPct": round(100 * min(max(share, 0.0), 1.0), 2),
                 "memUsed": usage.memory,
-                "memTotal": views.memory(self._limits),
+                "memTotal": wishes.memory(self._limits),
                 "memCache": usage.cache,
                 "diskUsed": usage.disk,
                 "diskTotal": usage.disk_size,

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Mapping
 from typing import Annotated
 from weakref import WeakValueDictionary
 
@@ -45,19 +46,19 @@ async def create(
 ) -> Response:
     """An entry `task` in the metadata names its task."""
     visit.take_task((body.metadata or {}).get("task"))
+    wish = body.wish(visit.tenant.policy)
     if not idempotency_key:
-        return answer(views.opened(visit, await _start(visit, body)), 201)
+        return answer(views.opened(visit, await _start(visit, body, wish)), 201)
     async with _creating.setdefault((visit.scope, idempotency_key), asyncio.Lock()):
-        live = _earlier(visit, idempotency_key) or await _start(visit, body)
+        live = _earlier(visit, idempotency_key) or await _start(visit, body, wish)
         live.part(Origin).idempotency_key = idempotency_key
     if live.part(Origin).asked != body:
         raise Problem(409, "this idempotency key was used for a sandbox with other options")
     return answer(views.opened(visit, live), 201)
 
 
-async def _start(visit: Visit, body: NewSandbox) -> Live:
-    fleet, wish = visit.server.fleet, body.wish(visit.tenant.policy)
-    snapshot = await behind(visit, body.template)
+async def _start(visit: Visit, body: NewSandbox, wish: Mapping[str, object]) -> Live:
+    fleet, snapshot = visit.server.fleet, await behind(visit, body.template)
     live = await fleet.create(visit, policy=wish, timeout=body.timeout, metadata=body.metadata)
     live.part(Origin).asked = body
     if snapshot:

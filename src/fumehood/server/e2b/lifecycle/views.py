@@ -2,15 +2,13 @@
 
 import json
 import math
-import os
 from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import Row
 
-from fumehood.policy import Limits
 from fumehood.server.access import Visit
-from fumehood.server.e2b.lifecycle.wishes import NewSandbox
+from fumehood.server.e2b.lifecycle.wishes import NewSandbox, cpus, memory
 from fumehood.server.e2b.tokens import Tokens
 from fumehood.server.fleet import Live
 
@@ -78,14 +76,6 @@ def detailed(visit: Visit, row: Row[Any]) -> dict[str, object]:
 
 def moment(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat()
-
-
-def cpus(limits: Limits) -> float:
-    return min(limits.cpus or math.inf, len(os.sched_getaffinity(0)))
-
-
-def memory(limits: Limits) -> int:
-    return limits.memory or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def _domain(visit: Visit) -> str:

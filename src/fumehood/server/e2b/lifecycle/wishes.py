@@ -1,5 +1,7 @@
 """What a request for a sandbox may say, and the policy that it comes to. No option is dropped in silence."""
 
+import math
+import os
 from collections.abc import Mapping
 from ipaddress import ip_network
 from typing import Annotated, Any
@@ -7,13 +9,13 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from fumehood.policy import Policy, format_size
+from fumehood.policy import Limits, Policy, format_size
 from fumehood.server.fleet import LONGEST_TIMEOUT, TIMEOUT
 from fumehood.server.problems import Problem
 
 Seconds = Annotated[int, Field(ge=0, le=LONGEST_TIMEOUT)]
 _Hosts = Annotated[list[Annotated[str, Field(max_length=300)]], Field(max_length=100)]
-_EVERYWHERE = {"0.0.0.0/0", "::/0"}
+_ALL = "0.0.0.0/0"
 NO_PAUSE = "a sandbox cannot be paused; a snapshot with mode='filesystem' keeps its files"
 PUBLISHING = 'a port can be public if the tenant\'s policy lists it: network.publish = ["0:{}"]'
 _UNSUPPORTED = {
@@ -37,7 +39,8 @@ class Asked(BaseModel):
     model_config = ConfigDict(extra="allow", strict=True, alias_generator=to_camel)
 
     def refuse_the_rest(self) -> None:
-        for name, value in (self.model_extra or {}).items():
+        while self.model_extra:
+            name, value = self.model_extra.popitem()
             if value not in (None, False, [], {"enabled": False}) and (value != {} or name == "mcp"):
                 why = _UNSUPPORTED.get(name, "this server does not know it")
                 raise Problem(400, f"the option {name!r:.80} is not supported: {why}")
@@ -48,23 +51,23 @@ class Network(Asked):
     deny_out: _Hosts | None = None
     allow_public_traffic: bool | None = None
     expose_localhost_ports: bool | None = None
-    mask_request_host: str | None = Field(None, pattern=r"^([A-Za-z0-9.:_-]|\$\{PORT\}){1,255}$")
+    mask_request_host: str | None = Field(default=None, pattern=r"^([A-Za-z0-9.:_-]|\$\{PORT\}){1,255}$")
 
 
 class NewSandbox(Asked):
-    template: str = Field("base", alias="templateID")
+    template: str = Field(default="base", alias="templateID")
     timeout: Seconds = int(TIMEOUT)
     metadata: dict[str, str] | None = None
     env_vars: dict[str, str] | None = None
-    cpu_count: int | None = Field(None, ge=1, le=1 << 12)
-    memory_mb: int | None = Field(None, alias="memoryMB", ge=1, le=1 << 30)
-    secure: bool | None = Field(None, description="Whatever it says, a sandbox needs its token.")
-    allow_internet_access: bool | None = Field(None, alias="allow_internet_access")
+    cpu_count: int | None = Field(default=None, ge=1, le=1 << 12)
+    memory_mb: int | None = Field(default=None, alias="memoryMB", ge=1, le=1 << 30)
+    secure: bool | None = Field(default=None, description="Whatever it says, a sandbox needs its token.")
+    allow_internet_access: bool | None = Field(default=None, alias="allow_internet_access")
     network: Network | None = None
 
     def wish(self, ceiling: Policy) -> Mapping[str, object]:
         self.refuse_the_rest()
-        sections = {
+        sections: dict[str, object] = {
             "env": self.env_vars and {"set": self.env_vars},
             "limits": self._limits(ceiling),
             "network": self._network(ceiling),
@@ -74,12 +77,12 @@ class NewSandbox(Asked):
     def _limits(self, ceiling: Policy) -> dict[str, object]:
         most, limits = ceiling.limits, dict[str, object]()
         if self.cpu_count:
-            if most.cpus and self.cpu_count > most.cpus:
-                raise _beyond("cpu_count", f"limits.cpus = {most.cpus:g}")
+            if self.cpu_count > math.ceil(cpus(most)):
+                raise _beyond("cpu_count", "limits.cpus", f"{cpus(most):g}")
             limits["cpus"] = self.cpu_count
         if self.memory_mb:
-            if most.memory and self.memory_mb << 20 > most.memory:
-                raise _beyond("memory_mb", f'limits.memory = "{format_size(most.memory)}"')
+            if self.memory_mb << 20 > memory(most):
+                raise _beyond("memory_mb", "limits.memory", format_size(memory(most)))
             limits["memory"] = f"{self.memory_mb}MiB"
         return limits
 
@@ -94,9 +97,9 @@ class NewSandbox(Asked):
                 403, f"allow_public_traffic is refused; {PUBLISHING.format('PORT')}", rule="network.publish"
             )
         allowed, denied = network.allow_out or [], network.deny_out or []
-        is_closed = self.allow_internet_access is False or "0.0.0.0/0" in denied
-        if _EVERYWHERE.intersection(allowed):
-            return {}
+        is_closed = self.allow_internet_access is False or _ALL in denied
+        if _ALL in allowed:  # It undoes every denial but those of IPv6.
+            allowed, denied, is_closed = [], [entry for entry in denied if ":" in entry], False
         if allowed and denied and not is_closed:
             raise Problem(
                 400, "allow_out cannot make exceptions to deny_out, unless deny_out is all traffic, 0.0.0.0/0"
@@ -104,6 +107,14 @@ class NewSandbox(Asked):
         if allowed or is_closed:
             return {"allow": list(map(_on_every_port, allowed)), "registries": [], "ask_unlisted": False}
         return {"deny": list(map(_on_every_port, denied))} if denied else {}
+
+
+def cpus(limits: Limits) -> float:
+    return min(limits.cpus or math.inf, len(os.sched_getaffinity(0)))
+
+
+def memory(limits: Limits) -> int:
+    return limits.memory or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def _on_every_port(entry: str) -> str:
@@ -114,5 +125,5 @@ def _on_every_port(entry: str) -> str:
     return f"[{block}]:*" if block.version == 6 else f"{block}:*"
 
 
-def _beyond(option: str, line: str) -> Problem:
-    return Problem(403, f"{option} is more than this tenant's policy gives: {line}")
+def _beyond(option: str, rule: str, most: str) -> Problem:
+    return Problem(403, f"{option} is more than the {most} that {rule} and the machine allow", rule=rule)
