@@ -256,6 +256,11 @@ def test_a_filter_that_blocks_is_an_error_before_and_after_output_began(sdk, und
     assert (late.error.name, late.results, "fine" in printed(late)) == ("Denied", [], True)
 
 
+def test_output_that_cannot_be_streamed_comes_at_the_end(under):
+    box, _ = under({"filters": {"output": [{"scan": "code", "action": "block"}]}})
+    assert box.run_code("print('one'); print('two')").logs.stdout == ["one\ntwo\n"]
+
+
 @pytest.mark.asyncio
 async def test_a_silent_answer_is_kept_alive(stores):
     from fumehood.server.e2b.interpreter.stream import EventStream
