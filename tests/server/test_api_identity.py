@@ -18,9 +18,9 @@ def issue(member, maker=None, **options):
 
 
 def test_a_key_is_shown_once_and_only_its_digest_is_kept(acme):
-    made, client = issue(acme, name="Ada")
+    made, client = issue(acme, name="Ada", lifetime=1000)
     secret = made.pop("secret")
-    assert (made["role"], round(made["expires"] - made["created"])) == ("agent", 365 * 86400)
+    assert (made["role"], round(made["expires"] - made["created"])) == ("agent", 1000)
     assert body(client.get("/v1/sandboxes")) == []
     body(acme.served.client().get("/v1/sandboxes", headers={"Authorization": f"Bearer {secret}"}))
     assert body(acme.admin.get("/v1/keys"))[0] == made

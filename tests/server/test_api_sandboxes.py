@@ -255,7 +255,7 @@ def test_a_damaged_snapshot_is_not_restored(acme):
 
 @embedded
 def test_the_openapi_document_is_open_and_true(join):
-    acme = join({"commands": {"ask": ["ls"]}, "approvals": {"timeout": "1ms"}})
+    acme = join({"commands": {"ask": ["ls"]}})
     document = body(acme.served.client().get("/openapi.json"))
 
     def check(client, method, template, content=None, **names):
@@ -270,7 +270,9 @@ def test_the_openapi_document_is_open_and_true(join):
         return response.json()
 
     id, box = check(acme.agent, "post", "/v1/sandboxes")["id"], "/v1/sandboxes/{sandbox}"
-    assert check(acme.agent, "post", f"{box}/run", {"command": "ls"}, sandbox=id)["code"] == 403
+    assert check(acme.admin, "post", f"{box}/run", {"command": "ls"}, sandbox=id)["code"] == 403
+    with running(acme, box.format(sandbox=id), "ls"):
+        eventually(lambda: body(acme.admin.get("/v1/approvals")))
     check(acme.agent, "post", f"{box}/run", {"command": "touch a"}, sandbox=id)
     check(acme.agent, "post", f"{box}/snapshots", sandbox=id)
     check(acme.agent, "get", f"{box}/files/list", sandbox=id)
