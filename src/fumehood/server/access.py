@@ -123,7 +123,7 @@ def _asked(connection: HTTPConnection) -> dict[str, object]:
 async def admit(connection: HTTPConnection, need: Need) -> Visit:
     """Returns only once the request is known, permitted, within its quota and on record."""
     server: Server = connection.app.state.server
-    visit = await _identify(server, connection, need.by)
+    visit = await identify(server, connection, need.by)
     connection.state.tenant = visit.key.tenant  # For the metrics, whether or not it is refused.
     try:
         visit.take_task(connection.headers.get(TASK_HEADER))
@@ -144,7 +144,7 @@ async def admit(connection: HTTPConnection, need: Need) -> Visit:
     return visit
 
 
-async def _identify(server: "Server", connection: HTTPConnection, credential: Credential) -> Visit:
+async def identify(server: "Server", connection: HTTPConnection, credential: Credential) -> Visit:
     try:
         claim = await credential(server, connection)
     except Problem as problem:

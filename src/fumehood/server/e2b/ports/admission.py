@@ -66,7 +66,7 @@ async def admitted(
 ) -> AsyncIterator[Passage]:
     if not 0 < port < 1 << 16:
         raise Problem(400, f"{port} is not a port")
-    visit = await access._identify(server, connection, partial(_by_traffic_token, id, port))
+    visit = await access.identify(server, connection, partial(_by_traffic_token, id, port))
     if visit.account.stopped:
         raise stopped(visit.account)
     await _count(visit)
