@@ -26,6 +26,7 @@ bench: .venv/.dev .venv/.bench .bench/node_modules
 	$(BIN)/python bench/startup.py
 	$(BIN)/python bench/tools.py
 	$(BIN)/python bench/network.py
+	$(BIN)/python bench/server.py
 	@scripts/install-packages gcc:gcc libc6-dev
 	$(BIN)/python bench/work.py
 
