@@ -14,6 +14,7 @@ from fumehood.sandbox.steps import Aside, Background, Blocking, Notify, Step, St
 
 T = TypeVar("T")
 _READ_SIZE = 1 << 18
+_QUIETLY = getattr(socket, "MSG_NOSIGNAL", 0)
 
 
 class AsyncioDriver:
@@ -139,7 +140,7 @@ class AsyncioDriver:
         if not (outgoing or self._writing) or (stream := self._core.instance.stream).fileno() < 0:
             return
         try:
-            del outgoing[: stream.send(outgoing, socket.MSG_NOSIGNAL)]
+            del outgoing[: stream.send(outgoing, _QUIETLY)]
         except BlockingIOError:
             pass
         except ConnectionError:

@@ -75,7 +75,7 @@ def spawn(
         execution = Execution(core, {**request, **(wiring or {})}, seconds, listeners, window)
         if core.is_afar:
             yield from core.afar.await_start(execution.channel)
-    except (ValueError, FumehoodError) as error:
+    except BaseException as error:
         core.record_outcome("spawn", ticket, failed(error))
         raise
     if wiring and not (wiring.get("held") or wiring.get("streamed")):

@@ -13,6 +13,8 @@ from typing import IO
 from fumehood.backends.plan import Plan
 from fumehood.hostpaths import escaping_link, trace
 
+_PASSING = getattr(os, "O_PATH", os.O_RDONLY)
+
 
 def resolve(path: str, plan: Plan) -> str:
     real, links = trace(os.path.expanduser(path))
@@ -26,13 +28,13 @@ def resolve(path: str, plan: Plan) -> str:
 def parent_of(path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
     """A descriptor of the folder that holds a resolved path, and its name there."""
     *folders, name = path.split("/")[1:]
-    fd = os.open("/", os.O_PATH)
+    fd = os.open("/", _PASSING)
     try:
         for folder in folders:
             if create:
                 with suppress(FileExistsError):
                     os.mkdir(folder, dir_fd=fd)
-            fd, above = os.open(folder, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=fd), fd
+            fd, above = os.open(folder, _PASSING | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=fd), fd
             os.close(above)
         yield fd, name or "."
     except OSError as error:

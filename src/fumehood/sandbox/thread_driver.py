@@ -26,7 +26,7 @@ _READ_SIZE = (120 << 10,)  # Below the size that malloc would map afresh each ti
 _SEND_PATIENCE = 30.0
 _LONGEST_SLEEP = 1.0
 """A signal that comes just before a wait, or to another thread, is handled only once that wait ends."""
-_QUIETLY = (_socket.MSG_NOSIGNAL,)
+_QUIETLY = (getattr(_socket, "MSG_NOSIGNAL", 0),)
 _TORN = "the caller was interrupted halfway through a message, so the sandbox was ended"
 
 
