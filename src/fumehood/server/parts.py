@@ -34,7 +34,7 @@ class Server:
             stack.callback(os.close, _claim_state())
             self.database = Database(settings.database)
             stack.callback(self.database.close)
-            self.backend = backend_for(settings.backend, settings.policy)
+            self.backend = backend_for(settings.backend, settings.policy, self.warn)
             what = {"version": __version__, "backend": self.backend}
             waived = {"waived": ["share-landlock"]} if settings.share_landlock else {}
             Trail(settings.policy).decision("serve", what | waived, Decision.allow("server"))

@@ -7,6 +7,7 @@ database is shared, no answer leaves before the records behind it are there.
 
 import asyncio
 import hashlib
+import time
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
@@ -17,13 +18,14 @@ from fumehood.audit import chain, keyfile, reader, segments
 from fumehood.audit.sinks.events import kind_of
 from fumehood.audit.verify import verify
 from fumehood.errors import AuditError
-from fumehood.server.problems import Problem, not_found
+from fumehood.server.problems import not_found
 from fumehood.server.store.database import Database
 from fumehood.server.store.scope import EVERYONE, Scope
 from fumehood.server.store.tables import records
 from fumehood.state import state_path
 
 _BATCH, _LARGEST_PAGE = 200, 4 << 20
+_RESTING, _BRIEF = 10, 1.0
 _INDEXED = ("tenant", "task", "sandbox", "action", "effect")
 
 
@@ -74,6 +76,8 @@ class Records:
         self._cursor: reader.Cursor | None = None
         self._copied, self._rounds, self._whole = 0, 0, 0
         self._turn, self._checking = asyncio.Lock(), asyncio.Lock()
+        self._verdict: Chain | None = None
+        self._stands_until = 0.0
 
     async def settle(self) -> None:
         """Returns once all that was in the log is in the database. Those who wait share one commit."""
@@ -149,19 +153,24 @@ class Records:
         return Stored(id, row.kind, row.line)
 
     async def chain(self) -> Chain:
-        """Check this host's log, and that the database has exactly its lines. It reads both, so is slow."""
-        if self._checking.locked():
-            raise Problem(429, "the chain is being checked already", {"Retry-After": "1"})
+        """Check this host's log, and that the database has exactly its lines.
+
+        That reads both, so an answer stands for some times as long as it took.
+        """
         async with self._checking:
-            await self.settle()
-            report = await asyncio.to_thread(verify, self._state)
-            if report.problems:
-                return Chain(
-                    False, f"a record was {report.problems[0].kind}; `fumehood audit verify` says more"
-                )
-            if not await self._database.read(EVERYONE, self._is_faithful, is_slow=True):
-                return Chain(False, "the database's copy differs from the log")
-            return Chain(True, "every record is authentic and in its place, and the database's copy is exact")
+            if not self._verdict or time.monotonic() >= self._stands_until:
+                begun = time.monotonic()
+                self._verdict = await self._check()
+                self._stands_until = (now := time.monotonic()) + _RESTING * max(now - begun - _BRIEF, 0)
+            return self._verdict
+
+    async def _check(self) -> Chain:
+        await self.settle()
+        if problems := (await asyncio.to_thread(verify, self._state)).problems:
+            return Chain(False, f"a record was {problems[0].kind}; `fumehood audit verify` says more")
+        if not await self._database.read(EVERYONE, self._is_faithful, is_slow=True):
+            return Chain(False, "the database's copy differs from the log")
+        return Chain(True, "every record is authentic and in its place, and the database's copy is exact")
 
     def _is_faithful(self, connection: Connection) -> bool:
         upto, previous = self._copied, chain.ORIGIN
@@ -200,7 +209,8 @@ def _narrowed(query: Select[Any], search: Search) -> Select[Any]:
         query = query.where(column.kind.is_not(None) if search.kind == "*" else column.kind == search.kind)
     if search.text:  # As a line spells it.
         spelled = chain.encode_fields({"": search.text}).decode()[len(',"":"') : -1]
-        query = query.where(column.line.icontains(spelled, autoescape=True))
+        may_hide = (column.action == "sandbox.create") & column.effect.is_(None)  # See `Stored.record`.
+        query = query.where(column.line.icontains(spelled, autoescape=True), may_hide.is_not(True))
     if search.since:
         query = query.where(column.time >= search.since)
     return query.where(column.time <= search.until) if search.until else query

@@ -2,13 +2,14 @@
 
 import json
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from msgspec.structs import replace
 from sqlalchemy import Row, func, select
 
-from fumehood.backends.choice import Auto, choose, resolve
+from fumehood.backends.choice import Auto, choose, resolve, shortfalls
 from fumehood.backends.interface import Backend
 from fumehood.backends.landlock.backend import Landlock
 from fumehood.backends.native.backend import Native
@@ -107,13 +108,17 @@ class Tenants:
             )
 
 
-def backend_for(name: str, policy: Policy) -> str:
+def backend_for(name: str, policy: Policy, warn: Callable[[str], None]) -> str:
     """Which one runs here. This blocks."""
     trial = Native(spares=0)
     try:
         backend = Auto(trial) if name == "auto" else trial if name == "native" else resolve(name)
-        chosen = choose(backend, make_plan(policy, None, ())).backend.name
-        return chosen if name == "auto" else name
+        choice = choose(backend, plan := make_plan(policy, None, ()))
+        try:
+            shortfalls(policy, plan, choice)
+        except Unsupported as refusal:
+            warn(f"no sandbox can start under the server's own policy: {refusal}")
+        return choice.backend.name if name == "auto" else name
     finally:
         trial.close()
 
