@@ -87,7 +87,7 @@ def test_every_page_keeps_hostile_text_as_text_and_is_legible_in_each_form(join,
     acme.agent.post(f"/v1/sandboxes/{box}/run", json={"command": ["sudo", HOSTILE]})
     record = acme.admin.get("/v1/records?effect=deny").json()[0]["id"]
     acme.admin.post(f"/v1/approvals/{ask(acme, box, ['echo', HOSTILE])[0]}/deny")
-    question, _ = held(acme, "/v1/tools/storage_put", json={"key": "w" * 300, "data": {HOSTILE: [HOSTILE]}})
+    question, _ = held(acme, "/v1/tools/storage_put", json={"key": "w" * 300, "data": HOSTILE})
     key = acme.issue("admin", name=HOSTILE)
     quoting = (
         "",
@@ -114,6 +114,12 @@ def test_every_page_keeps_hostile_text_as_text_and_is_legible_in_each_form(join,
     acme.admin.post("/v1/stop", json={"reason": HOSTILE})
     page.goto("/dashboard/stop")
     assert page.evaluate(FAULTS) == [] and page.locator("main mark").first.inner_text() == "\\u202e"
+
+    page.evaluate("""() => {
+      document.body.insertAdjacentHTML("beforeend", "<p class=evil>\\u202e<input><button></button></p>");
+      Object.assign(document.querySelector(".evil").style, { color: "#ccc", width: "2000px" });
+    }""")
+    assert len({fault.partition(":")[0] for fault in page.evaluate(FAULTS)}) == 6  # Each check can fail.
 
 
 def test_the_browser_would_refuse_inline_script_and_style(browser, server):

@@ -7,11 +7,13 @@ from contextlib import ExitStack
 
 import pytest
 from server.dashboards import ASKING, PAGES, Viewer, ask, embedded, held, recorded, sandbox, words
+from sqlalchemy import func
 
 from fumehood.server.dashboard import charts, spelling
 from fumehood.server.dashboard.live import MOST_STREAMS
 from fumehood.server.quotas import books
 from fumehood.server.store.scope import Scope
+from fumehood.server.store.tables import approvals
 
 
 @pytest.fixture
@@ -65,19 +67,17 @@ def test_a_key_gets_only_the_pages_and_forms_of_its_scopes(server, acme):
 
 
 @embedded
-@pytest.mark.parametrize(
-    "data", ['"' + "x" * 50_000 + 'end"', "[" * 600 + '"end"' + "]" * 600], ids=["long", "deep"]
-)
-def test_a_request_too_big_for_the_list_is_approved_only_where_all_of_it_shows(acme, admin, data):
-    question, _ = held(
-        acme,
-        "/v1/tools/storage_put",
-        content=f'{{"key": "k", "data": {data}}}',
-        headers={"Content-Type": "application/json"},
-    )
+@pytest.mark.parametrize("data", ["x" * 50_000, "[" * 900 + "7" + "]" * 900], ids=["long", "deep"])
+def test_a_request_too_big_for_the_list_is_approved_only_where_all_of_it_shows(server, acme, admin, data):
+    question, _ = held(acme, "/v1/tools/storage_put", json={"key": "k", "data": data.strip("[]")})
+    with server.database.transaction(
+        scope := Scope(acme.name)
+    ) as connection:  # As a client's own tool could.
+        nested = func.replace(approvals.c.question, '"data": "7"', f'"data": {data}')
+        connection.execute(scope.update(approvals).values(question=nested))
     listed, whole = admin.get("/approvals").text, admin.get(f"/approvals/{question}").text
     assert f"{question}/deny" in listed and f"{question}/approve" not in listed
-    assert data.strip('"') in html.unescape(whole) and f"{question}/approve" in whole
+    assert data in whole and f"{question}/approve" in whole
     admin.post(f"/approvals/{question}/deny")
     assert [admin.get(page).status_code for page in ("", "/approvals", "/alerts", "/audit")] == [200] * 4
 

@@ -127,7 +127,7 @@ CONTROLS = {
     "Human oversight": (
         Control(
             "approvals",
-            "A tool that deletes or sends needs a person each time",
+            "A tool of tier 3 or 4 needs a person each time",
             "GATE-1 GATE-2",
             Setting(
                 "approvals.tiers leaves tier 3 at ask or deny",

@@ -36,11 +36,12 @@ def visible(value: object, lines: bool = False) -> Markup:
 def _marked(text: str) -> Markup:
     if text.isprintable() and _UNSEEN.isdisjoint(text):
         return escape(text)
-    runs = groupby(text, lambda character: character.isprintable() and character not in _UNSEEN)
-    return Markup("").join(
-        "".join(run) if is_seen else Markup(f"<mark>{''.join(run).encode('unicode_escape').decode()}</mark>")
+    runs = groupby(escape(text), lambda character: character.isprintable() and character not in _UNSEEN)
+    pieces = (
+        "".join(run) if is_seen else f"<mark>{''.join(run).encode('unicode_escape').decode()}</mark>"
         for is_seen, run in runs
     )
+    return Markup("".join(pieces))
 
 
 def cut(value: object, most: int = 160) -> Markup:

@@ -74,7 +74,7 @@ def _histories(report: dict[str, Any], month: list[dict[str, Any]], plan: Plan) 
 
     def each_step(name: str, rate: Rate | None, *fields: str) -> History:
         series = [(_label(point, by), sum(point[field] for field in fields)) for point in report["history"]]
-        limit = rate and rate.count * max(STEPS[by] / rate.seconds, 1)
+        limit = rate.count * max(STEPS[by] / rate.seconds, 1) if rate else None
         caption = f"{count(sum(amount for _, amount in series))} in all"
         caption += f"; the quota allows {count(limit)} each {by}" if limit else ""
         return History(name, caption, charts.columns(series, limit))
