@@ -152,6 +152,14 @@ def test_with_a_service_down_it_refuses_and_then_recovers(server, services, acme
 
 
 @on_postgres
+def test_a_database_that_does_not_answer_is_down_too(server, services, acme):
+    with services.superuser(server.database.engine.url.database) as connection, connection.transaction():
+        connection.execute("LOCK TABLE keys")
+        assert acme.agent.get("/v1/sandboxes").status_code == 503
+    assert acme.agent.get("/v1/sandboxes").json() == []
+
+
+@on_postgres
 def test_with_s3_down_only_objects_are_refused_and_nothing_is_stranded(server, services, acme, request):
     for key in ("kept", "doomed"):
         acme.agent.put(f"/v1/storage/{key}", content=b"x" * 2000)

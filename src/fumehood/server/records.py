@@ -13,12 +13,13 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Select, select, tuple_
+from sqlalchemy.exc import IntegrityError
 
 from fumehood.audit import chain, keyfile, reader, segments
 from fumehood.audit.sinks.events import kind_of
 from fumehood.audit.verify import verify
 from fumehood.errors import AuditError
-from fumehood.server.problems import not_found
+from fumehood.server.problems import not_found, unavailable
 from fumehood.server.store.database import Database
 from fumehood.server.store.scope import EVERYONE, Scope
 from fumehood.server.store.tables import records
@@ -94,9 +95,10 @@ class Records:
         cursor, self._cursor = self._cursor, None  # After a failure, the database says where we are.
         cursor = cursor or await self._database.read(EVERYONE, self._resume, is_slow=True)
         if rows := list(islice(self._rows(cursor), _BATCH)):
-            await self._database.write(
-                EVERYONE, lambda connection: connection.execute(records.insert(), rows)
-            )
+            try:
+                await self._database.write(EVERYONE, lambda c: c.execute(records.insert(), rows))
+            except IntegrityError as error:  # A batch that was given up on has arrived after all.
+                raise unavailable("its database") from error
             self._copied = rows[-1]["seq"]
         self._cursor = cursor
         return len(rows)

@@ -123,6 +123,11 @@ class Upkeep:
             connection.execute(replicas.insert().values(id=us, seen=now))
         for dead in connection.scalars(select(replicas.c.id).where(replicas.c.seen < now - _SILENCE)).all():
             _bury(connection, dead, "its server is gone")
+        # A start that was given up on, for want of an answer, may have been committed later.
+        lost = sandboxes.update().where(
+            _alive, sandboxes.c.replica == us, sandboxes.c.expires < now - _SILENCE
+        )
+        connection.execute(lost.values(ended=now, reason="it timed out"))
         if over:
             connection.execute(withdrawal().where(approvals.c.id.in_(over)))
         if not spent:

@@ -20,7 +20,8 @@ from fumehood.server.store.scope import Scope
 from fumehood.state import make_private, state_path
 
 T = TypeVar("T")
-_THREADS = 8
+_THREADS, _SEARCHERS = 8, 3
+_PATIENCE, _LONG_PATIENCE = 10.0, 600.0
 _OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
 
 
@@ -29,6 +30,9 @@ class Database:
         """This blocks, until the schema is that of this version."""
         self.is_shared = url is not None
         self._threads = ThreadPoolExecutor(_THREADS, "database")
+        self._searchers = ThreadPoolExecutor(
+            _SEARCHERS, "search"
+        )  # So that no search holds up a key's lookup.
         try:
             self.engine = postgres.connect(url, _THREADS, _migrate) if url else _sqlite()
         except exc.DBAPIError as error:
@@ -65,12 +69,18 @@ class Database:
             with self.transaction(scope, writes=writes) as connection:
                 return work(connection)
 
-        if self.is_shared or is_slow:
-            return await asyncio.get_running_loop().run_in_executor(self._threads, run)
-        return run()
+        if not (self.is_shared or is_slow):
+            return run()
+        threads = self._searchers if is_slow else self._threads
+        try:
+            async with asyncio.timeout(_LONG_PATIENCE if is_slow else _PATIENCE):  # It may be frozen.
+                return await asyncio.get_running_loop().run_in_executor(threads, run)
+        except TimeoutError as error:
+            raise unavailable("its database") from error
 
     def close(self) -> None:
-        self._threads.shutdown(cancel_futures=True)
+        for threads in (self._threads, self._searchers):
+            threads.shutdown(wait=False, cancel_futures=True)
         self.engine.dispose()
 
 
