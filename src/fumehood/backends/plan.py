@@ -4,6 +4,7 @@ import os
 import site
 import sys
 import warnings
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -86,6 +87,14 @@ def _base(policy: Policy, workspace: str, preload: tuple[str, ...], hostile: tup
         toolchains=toolchains,
         networked=wants_network(policy),
     )
+
+
+def module_names(preload: Iterable[str]) -> tuple[str, ...]:
+    names = (preload,) if isinstance(preload, str) else tuple(preload)
+    for name in names:
+        if not isinstance(name, str) or not all(part.isidentifier() for part in name.split(".")):
+            raise ValueError(f"preload takes the names of modules, as `import` does, and {name!r} is not one")
+    return tuple(sorted(set(names)))
 
 
 def wants_network(policy: Policy) -> bool:

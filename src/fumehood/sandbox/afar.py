@@ -19,15 +19,16 @@ from fumehood.backends.remote import messages, wish
 from fumehood.backends.remote.backend import Remote
 from fumehood.backends.standin.remarks import Remarks, Ruling
 from fumehood.decision import Decision
-from fumehood.errors import Denied, SandboxError
+from fumehood.errors import SandboxError
 from fumehood.escape import printable
+from fumehood.gate.actions import Action
 from fumehood.gate.signature import Function
 from fumehood.gate.stubs import Stubs
 from fumehood.policy import Policy, narrowing
 from fumehood.sandbox.core import Core, PathLike
 from fumehood.sandbox.execution import CEILING, Execution
-from fumehood.sandbox.life import Stopped
 from fumehood.sandbox.link import Channel, Link
+from fumehood.sandbox.notebooks import served
 from fumehood.sandbox.offers import Offers
 from fumehood.sandbox.results import Result
 from fumehood.sandbox.steps import Steps, Until
@@ -36,12 +37,13 @@ if TYPE_CHECKING:
     from fumehood.backends.remote.call import Call
 
 T = TypeVar("T")
-_LEAST_EXCUSE = 1.0
+_LEAST_EXCUSE, _CROWD = 1.0, 48
 _decode_remarks = msgspec.json.Decoder(Remarks).decode
 
 
 class _Channel(Channel):
     remarks: Remarks | None = None
+    is_lasting = False
 
     def receive(self, kind: int, body: bytes) -> None:
         if kind == wire.CONTROL:
@@ -53,8 +55,9 @@ class _Channel(Channel):
 
     def control(self, **order: Any) -> None:
         """Each system numbers its signals in its own way."""
-        if (number := order.get("signal")) in [*signal.Signals]:
+        if (number := order.get("signal", 0)) in [*signal.Signals]:
             order["signal"] = signal.Signals(number).name
+        self.is_lasting &= "stop" not in order
         super().control(**order)
 
 
@@ -129,15 +132,27 @@ class Afar(Core):
         ours = super().failure()
         if not self._call or str(ours) != "the sandbox has ended":
             return ours
-        theirs = self._call.farewell.error()
-        return Stopped(theirs.decision) if isinstance(theirs, Denied) else SandboxError(str(theirs))
+        return SandboxError(printable(self._call.farewell.message))
 
-    def observe(self, execution: Execution, request: dict[str, Any], is_live: bool) -> None:  # type: ignore[override]
+    def observe(self, execution: Execution, request: dict[str, Any], is_live: bool) -> None:
         """With nobody listening, the server sends what its filters have left of the whole result."""
         request["live"] = is_live
         execution.excused = self._waited()
 
+    def admit(self, action: Action) -> Steps[int]:
+        """The server takes only so many at once. A tool's action never waits: a cell is waiting for it."""
+        while self._is_crowded() and not self.link.failure and not served.get():
+            yield Until(lambda: not self._is_crowded())
+        if self.expired:
+            raise self.failure()
+        return (yield from super().admit(action))
+
+    def _is_crowded(self) -> bool:
+        channels = cast("dict[int, _Channel]", self.link.channels)
+        return len(channels) >= _CROWD and not all(each.is_lasting for each in channels.values())
+
     def await_start(self, channel: Channel) -> Steps[None]:
+        cast(_Channel, channel).is_lasting = True
         try:
             yield Until(lambda: cast(_Channel, channel).remarks or channel.ending)
         except BaseException:

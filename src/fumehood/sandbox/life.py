@@ -13,7 +13,7 @@ from fumehood.audit.trail import Trail, account, failed
 from fumehood.backends.choice import Auto, Choice, choose, notice, shortfalls
 from fumehood.backends.choice import resolve as resolve_backend
 from fumehood.backends.interface import Backend, Instance
-from fumehood.backends.plan import HOME, Plan, make_missing_folders, make_plan
+from fumehood.backends.plan import HOME, Plan, make_missing_folders, make_plan, module_names
 from fumehood.decision import Decision
 from fumehood.errors import Denied, FumehoodWarning, SandboxError
 from fumehood.gate import actions
@@ -69,7 +69,7 @@ class Life:
         self.notebooks = Notebooks()
         self._named_workspace = None if workspace is None else _absolute(workspace)
         self.home, self.workspace = HOME, self._named_workspace or HOME
-        self._preload = _module_names(preload)
+        self._preload = module_names(preload)
         if review and workspace is None:
             raise ValueError("review=True needs a host folder as the workspace")
         self._overlay = f"{state_path()}/reviews/{self.id}" if review else None
@@ -288,14 +288,6 @@ def _absolute(workspace: PathLike) -> str:
             "workspace is empty; use None for a private workspace, or '.' for the current folder"
         )
     return os.path.abspath(os.path.expanduser(path))
-
-
-def _module_names(preload: Iterable[str]) -> tuple[str, ...]:
-    names = (preload,) if isinstance(preload, str) else tuple(preload)
-    for name in names:
-        if not isinstance(name, str) or not all(part.isidentifier() for part in name.split(".")):
-            raise ValueError(f"preload takes the names of modules, as `import` does, and {name!r} is not one")
-    return tuple(sorted(set(names)))
 
 
 @cache

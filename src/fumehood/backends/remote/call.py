@@ -17,7 +17,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketExce
 from websockets.sync.client import ClientConnection, connect
 from websockets.typing import Subprotocol
 
-from fumehood import __version__, clock
+from fumehood import clock
 from fumehood.backends.plan import Plan
 from fumehood.backends.remote import messages
 from fumehood.backends.remote.messages import Asking, Ended, Labels, Started, Terms
@@ -52,7 +52,7 @@ def connect_to(
             ssl=ssl,
             subprotocols=[Subprotocol(messages.SUBPROTOCOL)],
             additional_headers={"Authorization": f"Bearer {key}"},  # This one follows no redirect elsewhere.
-            user_agent_header=f"fumehood/{__version__}",
+            user_agent_header="fumehood-remote",
             proxy=None if is_near else True,
             compression=None,
             open_timeout=_OPENING,

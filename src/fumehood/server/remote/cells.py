@@ -2,25 +2,32 @@
 
 import asyncio
 import json
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import takewhile
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from fumehood import wire
 from fumehood.backends.standin.guest import Outcome
+from fumehood.backends.standin.job import Job
 from fumehood.decision import Decision
 from fumehood.errors import Denied
 from fumehood.gate.actions import Action
-from fumehood.sandbox import cells, snapshots
+from fumehood.sandbox import cells, contexts, snapshots
 from fumehood.sandbox.results import Result
+from fumehood.sandbox.steps import Steps
 from fumehood.server.fleet import Live
 from fumehood.server.remote import requests
 from fumehood.server.remote.errand import Errand
-from fumehood.server.remote.requests import Cell
+from fumehood.server.remote.requests import Cell, EndContext
 from fumehood.server.remote.tools import Callbacks, Lent
 from fumehood.wire import values
 
+T = TypeVar("T")
 MOST_HELD = 16 << 20
 """Of the code and inputs of all of a sandbox's cells in flight."""
 _LONGEST_ORDER = 1 << 16
@@ -30,6 +37,23 @@ class Cells:
     def __init__(self, live: Live) -> None:
         self._lent = live.box._core.notebooks.offers = Lent(live)
         self._reading, self._held = asyncio.Lock(), 0
+        self._line: dict[Job, bool] = {}
+        """Every job in the order of its OPEN, and whether its context has been ended since."""
+
+    @contextmanager
+    def in_line(self, job: Job) -> Iterator[None]:
+        self._line[job] = False
+        try:
+            yield
+        finally:
+            del self._line[job]
+
+    async def end_context(self, errand: Errand, request: EndContext) -> Outcome:
+        """A cell that waits for its turn at the client has not reached the guest, so we end it ourselves."""
+        for job in list(takewhile(lambda job: job is not errand.job, self._line)):
+            self._line[job] |= job.request.get("context") == request.context
+        await errand.live.act(contexts.end(errand.core, contexts.checked(request.context), request.languages))
+        return Outcome({})
 
     async def do(self, errand: Errand, request: Cell) -> Outcome:
         callbacks = Callbacks(errand, request.language)
@@ -47,12 +71,10 @@ class Cells:
             line = await errand.job.line(MOST_HELD - self._held)
         self._held += len(line)
         try:
-            code, inputs, room, offer = _parse(line, request.language)
+            steps, room, offer = await _aside_if_long(line, partial(_read, errand, request, line))
             await self._lent.take(offer, request)
-            listeners = errand.listeners(request.live)
-            steps = cells.run_code(
-                errand.core, code, request.language, inputs, request.time, listeners, request.context
-            )
+            if self._line[errand.job]:
+                return Outcome({"exit_code": 128 + 9, "state_lost": True})
             with callbacks:
                 result = await errand.live.act(steps)
         finally:
@@ -60,16 +82,25 @@ class Cells:
         errand.is_done = True
         ours = [denial for denial in result.denials if denial not in callbacks.denials]
         outcome = await errand.conclude(replace(result, denials=ours), request.live)
-        await errand.job.write(wire.REPLY, _reply(result, room))
+        said = errand.execution.captured[wire.REPLY] if errand.execution else b""
+        await errand.job.write(wire.REPLY, await _aside_if_long(said, partial(_reply, result, room)))
         return outcome
 
 
-def _parse(line: bytes, language: str) -> tuple[str, dict[str, object] | None, int, str | None]:
-    match values.unpack(line, tagged=language != "bash"):
-        case [str(code), dict() | None as inputs, int(room)]:
-            return code, inputs, room, None
-        case [str(code), dict() | None as inputs, int(room), str(offer)]:
-            return code, inputs, room, offer
+async def _aside_if_long(line: bytes | bytearray, work: Callable[[], T]) -> T:
+    return await asyncio.to_thread(work) if len(line) > wire.CHUNK else work()
+
+
+def _read(errand: Errand, cell: Cell, line: bytes) -> tuple[Steps[Result], int, str | None]:
+    """The action, the room that the client has for its reply, and the client's tools."""
+    parts = values.unpack(line, tagged=cell.language != "bash")
+    match [*parts, None][:4] if isinstance(parts, list) else None:
+        case [str(code), dict() | None as inputs, int(room), str() | None as offer]:
+            listeners = errand.listeners(cell.live)
+            steps = cells.run_code(
+                errand.core, code, cell.language, inputs, cell.time, listeners, cell.context
+            )
+            return steps, room, offer
     raise ValueError("the server does not understand this cell")
 
 

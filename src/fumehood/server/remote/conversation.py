@@ -142,11 +142,12 @@ class Conversation:
     async def _do(self, errands: Errands, job: Job) -> Outcome:
         """Each is an API call of its own, so the key, the stop and the quota are looked at afresh."""
         try:
-            await asyncio.create_task(access.admit(self._websocket, self._need))
-            try:
-                return await errands.do(job)
-            finally:
-                await self.settle()
+            with errands.in_line(job):
+                await asyncio.create_task(access.admit(self._websocket, self._need))
+                try:
+                    return await errands.do(job)
+                finally:
+                    await self.settle()
         except FumehoodError as error:
             raise self._for_the_client(error) from None
 
@@ -193,7 +194,7 @@ class Conversation:
         message = await self._websocket.receive()
         if message["type"] == "websocket.disconnect":
             raise WebSocketDisconnect
-        data = message.get("bytes") if message.get("text") is None else message["text"]
+        data = message["bytes"] if message.get("text") is None else message["text"]
         if len(data) > _LONGEST_MESSAGE:
             raise wire.ProtocolError(f"a message of more than {_LONGEST_MESSAGE} bytes")
         try:

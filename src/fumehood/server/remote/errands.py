@@ -14,7 +14,7 @@ from fumehood.backends.standin.job import Job
 from fumehood.backends.standin.remarks import Remarks, fitted
 from fumehood.errors import FileError, FumehoodError, Unsupported
 from fumehood.gate.actions import Action
-from fumehood.sandbox import commands, contexts, files
+from fumehood.sandbox import commands, files
 from fumehood.sandbox.commands import Spawned, c_text
 from fumehood.sandbox.sources import Feed
 from fumehood.server.fleet import Live
@@ -36,14 +36,14 @@ _OPTIONS = {
 class Errands:
     def __init__(self, live: Live, settle: Callable[[], Awaitable[None]]) -> None:
         self._live, self._settle, self._cells = live, settle, Cells(live)
+        self.in_line = self._cells.in_line
         live.box._core.observe = observe
 
     async def do(self, job: Job) -> Outcome:
         errand = Errand(self._live, job)
         match request := requests.parse(job.request, Command | Cell | EndContext | File):
-            case EndContext(context=context, languages=languages):
-                await self._live.act(contexts.end(errand.core, contexts.checked(context), languages))
-                return Outcome({})
+            case EndContext():
+                return await self._cells.end_context(errand, request)
             case File():
                 return await _file(errand, request)
             case Cell():
@@ -118,7 +118,9 @@ async def _run(errand: Errand, request: Command) -> Outcome:
 async def _file(errand: Errand, request: File) -> Outcome:
     core, call, path = errand.core, request.call, c_text(request.path, "the path")
     options = {name: getattr(request, name) for name in _OPTIONS.get(call, ())}
-    others = {name: c_text(options[name], name) for name in ("to", "target") if name in options}
+    others: dict[str, str] = {
+        name: c_text(options[name], name) for name in ("to", "target") if name in options
+    }
     near = {"target": os.path.dirname(path), "to": ""}
     named = (path, *(os.path.join(near[name], other) for name, other in others.items()))
     what: dict[str, object] = {"path": path, **others}

@@ -7,6 +7,7 @@ and log see every call all the same.
 import asyncio
 import builtins
 import copy
+import hashlib
 import json
 from contextvars import ContextVar
 from itertools import count
@@ -33,7 +34,7 @@ from fumehood.server.remote.errand import Errand
 from fumehood.server.remote.requests import Cell
 from fumehood.wire import values
 
-_LONGEST_OFFER, _LONGEST_ANSWER, _RECORDED = 1 << 20, 4 << 20, 1 << 16
+_LONGEST_OFFER, _LONGEST_ANSWER, _RECORDED = 1 << 20, 4 << 20, 2000
 _FUTURE = "from __future__ import annotations"
 _READS = Tool(tier=0, returns=())
 _callbacks: ContextVar["Callbacks"] = ContextVar("callbacks")
@@ -86,7 +87,8 @@ class Lent(Offers):
         if cell.language == "python" and (offer := self._offer) is not self._declared and offer.tools:
             code = "\n".join((offer.preamble, *(f"{tool.declaration} ..." for tool in offer.tools)))
             core = self._live.box._core
-            action = Action("tools.declare", {"code": code[:_RECORDED]}, language="python", code=code)
+            what = {"code": code[:_RECORDED], "sha256": hashlib.sha256(code.encode()).hexdigest()}
+            action = Action("run_code.tools", {**what}, language="python", code=code)
             core.record_outcome(action.name, await self._live.act(core.admit(action)), {"ok": True})
             self._declared = offer
 
@@ -196,7 +198,7 @@ class Callbacks:
 
 def _raised(name: str, message: str, builtin: str) -> Exception:
     """One that is described to the cell just as the client described it."""
-    base = getattr(builtins, builtin, None)
+    base: Any = getattr(builtins, builtin, None)
     is_usable = isinstance(base, type) and issubclass(base, Exception)
     base = base if is_usable and not issubclass(base, ExceptionGroup | StopIteration) else Exception
     members = {"__str__": lambda _: message, "__init__": lambda _: None}
