@@ -153,7 +153,8 @@ def test_with_a_service_down_it_refuses_and_then_recovers(server, services, acme
 
 @on_postgres
 def test_a_database_that_does_not_answer_is_down_too(server, services, acme):
-    with services.superuser(server.database.engine.url.database) as connection, connection.transaction():
+    name = server.variables["FUMEHOOD_DATABASE"].rpartition("/")[2]
+    with services.superuser(name) as connection, connection.transaction():
         connection.execute("LOCK TABLE keys")
         assert acme.agent.get("/v1/sandboxes").status_code == 503
     assert acme.agent.get("/v1/sandboxes").json() == []
