@@ -55,7 +55,9 @@ def test_failed_sign_ins_are_recorded_and_then_damped(server, acme):
     assert "not known" in words(try_key(client, "e2b_\0\u202e"))
 
 
-@pytest.mark.parametrize("how", ["signing out", "revocation", "time"])
+@pytest.mark.parametrize(
+    ("how", "stores"), [("signing out", "services"), ("revocation", "embedded"), ("time", "embedded")]
+)
 def test_a_session_ends_and_its_stream_with_it(server, acme, how):
     viewer = Viewer(server, acme.issue("approver", name="bo"))
     cookie = viewer.client.cookies["fumehood_session"]
