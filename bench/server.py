@@ -18,7 +18,7 @@ from pathlib import Path
 from e2b_code_interpreter import AsyncSandbox, Sandbox
 from startup import CELL, PAUSE, first_result
 
-PLANS = '[plans.bench]\nextends = "enterprise"\napi_calls = "1000000/min"\n'
+PLANS = '[plans.bench]\nextends = "enterprise"\napi_calls = "100000/min"\n'
 STARTS, ROUNDS = 20, 5
 LIVE, CLIENTS, BUSY_SECONDS = 200, 32, 15
 FLOODERS, FLOOD_SECONDS = 32, 4

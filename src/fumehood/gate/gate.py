@@ -53,6 +53,7 @@ class Gate:
         self.policy = resolve(policy)
         self._approver = approver or _approver_of(self.policy)
         self._tools = {"request_approval": Entry(Function(request_approval, Session), Tool(returns=()))}
+        self._offers: dict[str, tuple[dict[str, Function], Any]] = {}
         self._before: list[Callable[..., object]] = []
         self._after: list[Callable[..., object]] = []
         self._looked_over = len(self._tools)

@@ -11,7 +11,7 @@ from fumehood.policy import Policy
 class Offers:
     def __init__(self, session: Session, policy: Policy) -> None:
         self.session = session._under(policy)
-        self._made: dict[str, tuple[dict[str, Function], Any]] = {}
+        self._made = session._gate._offers  # Its next sandbox most likely has the same tools.
 
     def current(self, language: str) -> Any:
         """Tools may be registered, and grants may come and go, between two cells."""

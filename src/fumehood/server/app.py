@@ -7,6 +7,7 @@ from collections.abc import Callable
 import uvicorn
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
+from fastapi.telemetry import TelemetryConfig
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, HTTPConnection
@@ -21,12 +22,19 @@ from fumehood.server.parts import Server
 from fumehood.server.problems import Problem, translated
 from fumehood.server.settings import Settings
 
-_WAYS_IN = (api, quotas, kit, remote, e2b, dashboard)
+_WAYS_IN = (e2b, api, quotas, kit, remote, dashboard)
+_NO_TELEMETRY: TelemetryConfig = {"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
+"""FastAPI would send each URL, signatures included, to whatever collector the environment names."""
 
 
 def routes() -> FastAPI:
     app = FastAPI(
-        title="fumehood", version=__version__, docs_url=None, redoc_url=None, redirect_slashes=False
+        telemetry=_NO_TELEMETRY,
+        title="fumehood",
+        version=__version__,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
     )
     for way_in in _WAYS_IN:
         way_in.install(app)

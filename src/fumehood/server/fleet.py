@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import Connection, Row, bindparam, func, select
 
 from fumehood.errors import AuditError, Denied, FumehoodError, Unsupported
 from fumehood.gate.gate import Gate
@@ -28,6 +28,10 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 TIMEOUT, LONGEST_TIMEOUT, _LONGEST_METADATA = 300.0, 86400.0, 1 << 14
 _alive = sandboxes.c.ended.is_(None)
+# Building a statement costs more than running it, and these are on every sandbox's path.
+_LOCK = tenants.select().where(tenants.c.tenant == bindparam("whose")).with_for_update()
+_COUNT = select(func.count()).where(sandboxes.c.tenant == bindparam("whose"), _alive)
+_OPEN, _CLOSE = sandboxes.insert(), sandboxes.update().where(sandboxes.c.id == bindparam("which"), _alive)
 
 
 class Live:
@@ -116,15 +120,15 @@ class Fleet:
 
     def _file(self, connection: Connection, live: Live) -> None:
         """The tenant's row is locked, so the count holds across replicas, and a stop misses nothing."""
-        scope = Scope(live.tenant.name)
-        account = Account.of(connection.execute(scope.select(tenants).with_for_update()).one())
+        whose = {"whose": live.tenant.name}
+        account = Account.of(connection.execute(_LOCK, whose).one())
         if account.stopped:
             raise stopped(account)
-        count = connection.execute(select(func.count()).where(scope.filter(sandboxes), _alive)).scalar_one()
+        count = connection.execute(_COUNT, whose).scalar_one()
         self._server.quotas.admit_sandbox(connection, account, count)
-        row = {"id": live.id, "tenant": scope.tenant, "task": live.task, "key": live.key.id}
+        row = {"id": live.id, "tenant": account.tenant, "task": live.task, "key": live.key.id}
         row |= {"replica": self._server.id, "metadata": json.dumps(live.metadata)}
-        connection.execute(sandboxes.insert(), row | {"started": live.started, "expires": live.expires})
+        connection.execute(_OPEN, row | {"started": live.started, "expires": live.expires})
 
     def find(self, scope: Scope, id: str) -> Live:
         if (live := self.live.get(id)) and scope.covers(*live.scope) and not live.failure:
@@ -180,8 +184,7 @@ class Fleet:
         live, ended = entry
 
         def close(connection: Connection) -> None:
-            change = sandboxes.update().where(sandboxes.c.id == id, _alive)
-            if connection.execute(change.values(ended=ended, reason=live.reason)).rowcount:
+            if connection.execute(_CLOSE, {"which": id, "ended": ended, "reason": live.reason}).rowcount:
                 self._server.quotas.spend_time(connection, live.tenant.name, max(ended - live.charged, 0))
 
         await self._server.database.write(Scope(live.tenant.name), close)
