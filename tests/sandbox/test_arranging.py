@@ -116,3 +116,16 @@ def test_awaited_and_on_record(tmp_path, monkeypatch):
     assert asyncio.run(arrange()).kind == "folder"
     log = "".join(path.read_text() for path in tmp_path.glob("state/audit/*.jsonl"))
     assert '"files.mkdir"' in log and '"files.move"' in log and '{"path":"first","to":"second"}' in log
+
+
+def test_a_move_that_cannot_remove_its_source_leaves_the_destination(box):
+    box.files.write("kept", "old")
+    with pytest.raises(PermissionError):
+        box.files.move("/etc/passwd", "kept")
+    assert box.files.read("kept") == b"old"
+
+
+@pytest.mark.native
+def test_stat_follows_no_link_of_the_supervisors(box):
+    with pytest.raises(PermissionError):
+        box.files.stat("/proc/1/cwd", follow=True)

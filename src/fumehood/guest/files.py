@@ -198,6 +198,8 @@ def _move(path: str, request: dict[str, Any]) -> Work:
             raise
     if not stat.S_ISREG(mode):
         raise OSError(errno.EXDEV, "Only a regular file can be moved to another file system; run mv")
+    if not os.access(os.path.dirname(path), os.W_OK):  # Found at the end, it would cost the old destination.
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES))
     fd = os.open(draft := f"{folder}/.fumehood-{os.urandom(6).hex()}", _NEW, 0o600)
     try:
         with open(fd, "wb") as file:
@@ -218,7 +220,7 @@ def _link_text(path: str) -> str:
     return os.readlink(path)
 
 
-def _realpath(path: str, request: dict[str, Any]) -> Work:
+def _resolved(path: str) -> Generator[None, bytes, str]:
     real, pending, links = "/", path.split("/")[::-1], 0
     while pending:
         step = os.path.normpath(os.path.join(real, pending.pop()))
@@ -231,7 +233,11 @@ def _realpath(path: str, request: dict[str, Any]) -> Work:
             real = "/" if target.startswith("/") else real
             pending += reversed(target.split("/"))
         yield None
-    yield os.fsencode(real)
+    return real
+
+
+def _realpath(path: str, request: dict[str, Any]) -> Work:
+    yield os.fsencode((yield from _resolved(path)))
 
 
 def _describe(path: str, name: str) -> list[object]:
@@ -242,7 +248,10 @@ def _describe(path: str, name: str) -> list[object]:
 
 
 def _stat(path: str, request: dict[str, Any]) -> Work:
-    yield values.line(_describe(os.path.realpath(path, strict=True) if request.get("follow") else path, ""))
+    if request.get("follow"):
+        os.stat(path)  # A link that leads nowhere fails here, with its cause.
+        path = yield from _resolved(path)
+    yield values.line(_describe(path, ""))
 
 
 def _walk(top: str, recursive: bool, depth: int | None = None) -> Iterator[tuple[str, bool]]:
