@@ -12,6 +12,8 @@ from fumehood.promises import ON_THE_HOST, PROMISES, Keeping, Promise
 
 ENTRY_POINTS = "fumehood.backends"
 _BUILT_IN = ("auto", "native", "landlock")
+_EXTRAS = {"container": "Container", "monty": "Monty", "wasm": "Wasm"}
+"""Each is named as its extra and its package are, and this is its class."""
 _UNDECLARED = Keeping("unkept", "the back end does not declare it")
 
 
@@ -79,13 +81,27 @@ def _named(name: str) -> Backend | Auto:
         from fumehood.backends.landlock.backend import Landlock
 
         return Landlock()
+    if name in _EXTRAS:
+        return _from_extra(name)
     from importlib.metadata import entry_points
 
     installed = entry_points(group=ENTRY_POINTS)
     if name not in installed.names:
-        known = ", ".join([*_BUILT_IN, "remote", *sorted(installed.names)])
+        known = ", ".join([*_BUILT_IN, *_EXTRAS, "remote", *sorted(installed.names)])
         raise Unsupported(f"there is no back end named {name!r}; the installed ones are {known}")
     backend: Backend = installed[name].load()()
+    return backend
+
+
+def _from_extra(name: str) -> Backend:
+    from importlib import import_module
+
+    try:
+        backend: Backend = getattr(import_module(f"fumehood.backends.{name}.backend"), _EXTRAS[name])()
+    except ModuleNotFoundError as missing:
+        raise Unsupported(
+            f"the {name} back end needs {missing.name}: pip install 'fumehood[{name}]'"
+        ) from None
     return backend
 
 
