@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from fumehood.backends.container.backend import Container
     from fumehood.backends.native.backend import Native
     from fumehood.backends.remote.backend import Remote
     from fumehood.decision import Decision
@@ -43,6 +44,7 @@ __all__ = [
     "CellError",
     "Change",
     "Chunk",
+    "Container",
     "Decision",
     "Denied",
     "FileError",
@@ -74,6 +76,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "backends.container.backend": "Container",
     "backends.native.backend": "Native",
     "backends.remote.backend": "Remote",
     "decision": "Decision",

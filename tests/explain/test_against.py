@@ -36,6 +36,7 @@ def changed(workspace):
 
 WIDER = [
     ("accept_unenforced", [], ["FS-4"]),
+    ("isolation", "vm", "user-space-kernel"),
     ("files.read", ["/no/data"], ["/no/data2"]),
     ("files.read", ["/"], ["/run/thing"]),
     ("files.read", [], ["../beside"]),

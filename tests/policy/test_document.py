@@ -44,6 +44,7 @@ TOOL = {
 }
 SAMPLES = {
     "accept_unenforced": [next(id for id, promise in PROMISES.items() if not promise.core)],
+    "isolation": "vm",
     "files.read": ["~/a", "./b"],
     "files.write": ["/srv/out"],
     "files.deny": ["**/*.pem"],

@@ -1,5 +1,6 @@
 """Pick a back end, and hold it to the policy's promises before anything runs."""
 
+import os
 import sys
 from functools import cache
 from typing import NamedTuple
@@ -8,12 +9,14 @@ from fumehood.backends.interface import Backend
 from fumehood.backends.plan import Plan
 from fumehood.errors import Unsupported
 from fumehood.policy import Policy
+from fumehood.policy.sections import ISOLATIONS
 from fumehood.promises import ON_THE_HOST, PROMISES, Keeping, Promise
 
 ENTRY_POINTS = "fumehood.backends"
 _BUILT_IN = ("auto", "native", "landlock")
 _EXTRAS = {"container": "Container", "monty": "Monty", "wasm": "Wasm"}
 """Each is named as its extra and its package are, and this is its class."""
+_OF_A_CONTAINER = ("DOCKER_HOST", "CONTAINER_HOST", "FUMEHOOD_IMAGE", "FUMEHOOD_RUNTIME", "FUMEHOOD_APPARMOR")
 _UNDECLARED = Keeping("unkept", "the back end does not declare it")
 
 
@@ -37,6 +40,8 @@ class Auto:
         self._native, self._refusal = native, ""
 
     def choose(self, plan: Plan) -> Choice:
+        if plan.isolation != ISOLATIONS[0]:
+            return choose(resolve("container"), plan)
         if not self._refusal:
             try:
                 return choose(self._native, plan)
@@ -53,6 +58,8 @@ def resolve(backend: str | Backend | Auto) -> Backend | Auto:
         from fumehood.backends.remote.backend import Remote
 
         return Remote()
+    if backend == "container" or (backend == "auto" and sys.platform != "linux"):
+        return _container(*map(os.environ.get, _OF_A_CONTAINER))
     if isinstance(backend, str):
         return _named(backend)
     if not (isinstance(backend, Auto) or (hasattr(backend, "keeps") and hasattr(backend, "start"))):
@@ -63,7 +70,24 @@ def resolve(backend: str | Backend | Auto) -> Backend | Auto:
 def choose(backend: Backend | Auto, plan: Plan) -> Choice:
     if isinstance(backend, Auto):
         return backend.choose(plan)
+    if plan.isolation != ISOLATIONS[0]:
+        _check_isolation(backend, plan)
     return Choice(backend, backend.keeps(plan) | ON_THE_HOST)
+
+
+def _check_isolation(backend: Backend, plan: Plan) -> None:
+    given = backend.isolation(plan) if hasattr(backend, "isolation") else ISOLATIONS[0]
+    if ISOLATIONS.index(given) < ISOLATIONS.index(plan.isolation):
+        raise Unsupported(
+            f'the policy has isolation = "{plan.isolation}", and the {backend.name} back end gives only '
+            f'"{given}" here. Use the container back end with a runtime such as gVisor\'s runsc or Kata.'
+        )
+
+
+@cache
+def _container(*variables: str | None) -> Backend:
+    """One for each setting of the variables that it reads."""
+    return _from_extra("container")
 
 
 @cache
@@ -71,7 +95,7 @@ def _named(name: str) -> Backend | Auto:
     if name in _BUILT_IN and sys.platform != "linux":
         raise Unsupported(
             f"the native and landlock back ends need Linux, and this is {sys.platform}; "
-            'backend="remote" runs sandboxes on a server'
+            'backend="container" runs sandboxes in Docker or Podman, and "remote" on a server'
         )
     if name == "auto":
         return Auto(_native())

@@ -43,6 +43,8 @@ class Instance(Protocol):
 
 
 class Backend(Protocol):
+    """One that parts a sandbox from the host's kernel also has `isolation(plan)`, which names how."""
+
     name: str
 
     def keeps(self, plan: Plan) -> dict[str, Keeping]:

@@ -15,7 +15,7 @@ from fumehood.backends.repository import outside_folders
 from fumehood.backends.toolchains import PLAIN_PATH, find_toolchains
 from fumehood.errors import FumehoodWarning, PolicyError, SandboxError
 from fumehood.hostpaths import escaping_link, holds, trace, within
-from fumehood.policy import Limits, Policy, environment
+from fumehood.policy import Limits, Policy, Rule, environment
 from fumehood.policy.paths import absolute, denied_paths, denying
 from fumehood.state import make_private, state_path
 
@@ -55,6 +55,12 @@ class Plan(NamedTuple):
     """Whether its instance must have a `doorway`."""
     is_shared: bool = False
     """Whether the workspace is a host folder."""
+    isolation: str = "process"
+    """The least that the policy accepts."""
+    rules: tuple[Rule, ...] = ()
+    """What it may reach from the start. The proxy judges; these only say where to listen."""
+    host_variables: tuple[str, ...] = ()
+    """Those of `environment` that describe the host's programs, and mean nothing in an image."""
 
 
 def make_plan(
@@ -77,7 +83,9 @@ def make_plan(
 
 def _base(policy: Policy, workspace: str, preload: tuple[str, ...], hostile: tuple[str, ...]) -> Plan:
     toolchains, variables = find_toolchains(hostile) if policy.files.toolchains else ((), {})
-    variables = _ENVIRONMENT | variables | environment(policy, os.environ)
+    stated = environment(policy, os.environ)
+    host_variables = tuple([name for name in ("PATH", *variables) if name not in stated])
+    variables = _ENVIRONMENT | variables | stated
     return Plan(
         workspace,
         tuple(variables.items()),
@@ -86,6 +94,9 @@ def _base(policy: Policy, workspace: str, preload: tuple[str, ...], hostile: tup
         preload,
         toolchains=toolchains,
         networked=wants_network(policy),
+        isolation=policy.isolation,
+        rules=policy.network.allow,
+        host_variables=host_variables,
     )
 
 

@@ -45,7 +45,10 @@ class Doorway(Protocol):
         """On the running loop: ask `admit` of each address and port, and give its answer the connection."""
 
     def sockets_inside(self) -> list[socket.socket]:
-        """A new TCP socket of each family, on the sandbox's loopback. This blocks."""
+        """A new TCP socket of each family, on the sandbox's loopback. This blocks.
+
+        One that cannot reach that loopback has, instead, a coroutine `lead_in(visitor, port)`.
+        """
 
     def close(self) -> None: ...
 
@@ -70,6 +73,7 @@ class Egress:
             if network.registries
             else None
         )
+        self.indexes = self._registries.targets if self._registries else frozenset()
         self._authority = None
         rules = (*network.allow, *network.deny)
         is_ruled = any(r.methods or r.paths or r.rate for r in rules)
@@ -187,7 +191,7 @@ class Egress:
             packet, asker = resolver.recvfrom(dns.LARGEST_QUERY)
             self.admission.catch_up()
             if answer := self._names.answer(packet):
-                resolver.sendto(answer, asker)
+                resolver.sendto(answer, asker) if asker else resolver.send(answer)
 
     def _admit(self, address: str, port: int) -> Callable[[socket.socket], None] | None:
         name = self._names.name_at(address)
@@ -223,7 +227,10 @@ class Egress:
             visitor.setblocking(False)
             if self._is_on_record("network.accept", {"port": port}, Decision.allow("network.publish")):
                 self.admission.taint(f"a visitor to port {port}")
-                self._begin(lambda client: ports.lead_in(client, port, doorway.sockets_inside), visitor)
+                lead_in = getattr(doorway, "lead_in", None) or partial(
+                    ports.lead_in, sockets_inside=doorway.sockets_inside
+                )
+                self._begin(lambda client: lead_in(client, port), visitor)
             else:
                 visitor.close()
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from fumehood.guest.supervisor import Supervisor
 
 RLIMIT_LOCKS = 10
+_marking = RLIMIT_LOCKS
 _TICKS = os.sysconf("SC_CLK_TCK")
 _CORES = os.cpu_count() or 1
 _KILLING_TIME = 1.0
@@ -54,13 +55,13 @@ class Census:
 class Marks:
     def __init__(self, census: Census) -> None:
         self._census = census
-        hard = resource.getrlimit(RLIMIT_LOCKS)[1]
+        hard = resource.getrlimit(_marking)[1]
         self.last, self._step = (1 << 62, 1 << 24) if hard == resource.RLIM_INFINITY else (hard, 1)
 
     def give(self, pid: int = 0) -> int:
         """Mark what a process starts from now on; by default, what we start."""
         self.last -= self._step
-        resource.prlimit(pid, RLIMIT_LOCKS, (self.last, self.last))
+        resource.prlimit(pid, _marking, (self.last, self.last))
         return self.last
 
     def bearers(self, mark: int) -> list[int]:
@@ -80,9 +81,15 @@ class Marks:
                 return
 
 
+def mark_by_resident_set() -> None:
+    """For gVisor, which lets nobody set RLIMIT_LOCKS. It ignores this limit, as Linux does."""
+    global _marking
+    _marking = resource.RLIMIT_RSS
+
+
 def mark_of(pid: int) -> int:
     try:
-        return resource.prlimit(pid, RLIMIT_LOCKS)[1]
+        return resource.prlimit(pid, _marking)[1]
     except OSError:
         return -1
 

@@ -47,13 +47,15 @@ class Supervisor:
             self.loop.turn()
         self.outgoing.clear()
 
-    def serve(self) -> None:
+    def serve(self, after_turn: Callable[[], None] | None = None) -> None:
         """Until the caller closes the stream. Our exit then ends everything in the sandbox."""
         os.set_blocking(self.stream, False)
         self.loop.watch(self.stream, self._receive)
         backed_up = False
         while True:
             self.loop.turn()
+            if after_turn:
+                after_turn()
             if self.outgoing:
                 try:
                     del self.outgoing[: os.write(self.stream, self.outgoing)]

@@ -10,6 +10,7 @@ from typing import Any
 from fumehood.policy import commands, credentials, filters, network, tools, units, values
 from fumehood.policy.presets import PRESETS
 from fumehood.policy.schema import KEYS
+from fumehood.policy.sections import ISOLATIONS
 from fumehood.promises import PROMISES
 
 Shape = dict[str, Any]
@@ -127,6 +128,7 @@ _SHAPES: dict[Callable[[object], object], Shape] = {
     values.grants: _list(_text(r"\S", unless=rf"{_VARIABLE}|\*")),
     values.patterns: _list(_text(r"\S", unless=rf"{_VARIABLE}|^[\s!]|\s$|\\|(^|[^\[])\{{.*,.*\}}")),
     values.caches: _list(_text(r"^~/+[^/]", unless=rf"{_VARIABLE}|[*?]|^~/\.\.(/|$)")),
+    values.isolation: {"enum": list(ISOLATIONS)},
     values.access: {"enum": ["read", "write"]},
     values.boolean: {"type": ["boolean", "string"], "pattern": f"^{_any_case(['true', 'false'])}$"},
     values.passed_names: _list(_text(f"^{values.NAME.replace('_', '_*')}$")),

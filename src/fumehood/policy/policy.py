@@ -19,7 +19,17 @@ from fumehood.policy.mistakes import Mistake, shown, suggestion
 from fumehood.policy.paths import composed
 from fumehood.policy.presets import DEFAULT, PRESETS
 from fumehood.policy.schema import KEYS, Settings, accumulate
-from fumehood.policy.sections import Env, Files, FrozenTable, Limits, Network, Rule, Secret, passes
+from fumehood.policy.sections import (
+    ISOLATIONS,
+    Env,
+    Files,
+    FrozenTable,
+    Limits,
+    Network,
+    Rule,
+    Secret,
+    passes,
+)
 
 _SECTIONS: dict[str, type[Struct]] = {
     "files": Files,
@@ -34,7 +44,7 @@ _SECTIONS: dict[str, type[Struct]] = {
     "filters": Filters,
     "audit": Audit,
 }
-_TOP = ("accept_unenforced", "secrets", "tools", "tool_bounds", "unvouched_hosts")
+_TOP = ("accept_unenforced", "isolation", "secrets", "tools", "tool_bounds", "unvouched_hosts")
 
 
 class Policy(Struct, frozen=True, dict=True):
@@ -63,6 +73,7 @@ class Policy(Struct, frozen=True, dict=True):
     filters: Filters = field(default_factory=Filters)
     audit: Audit = field(default_factory=Audit)
     unvouched_hosts: tuple[str, ...] = ()
+    isolation: str = ISOLATIONS[0]
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Policy":
@@ -96,6 +107,7 @@ class Policy(Struct, frozen=True, dict=True):
             env=narrowing.env(self.env, other.env, unguarded),
             limits=narrowing.limits(self.limits, other.limits),
             accept_unenforced=tuple(id for id in self.accept_unenforced if id in other.accept_unenforced),
+            isolation=max(self.isolation, other.isolation, key=ISOLATIONS.index),
             sources=accumulate(self.sources, other.sources),
             stated=self.stated | other.stated,
             network=network,

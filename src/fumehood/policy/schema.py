@@ -42,6 +42,7 @@ class Key(NamedTuple):
 KEYS = {
     "extends": Key(values.parent, "The preset or file that this policy is laid over."),
     "accept_unenforced": Key(values.waivers, "Promises that may go unkept on this host."),
+    "isolation": Key(values.isolation, "The least that must part a sandbox from the host's kernel."),
     "files.read": Key(values.grants, "Host files and folders that can be read."),
     "files.write": Key(values.grants, "Host files and folders that can be read and changed."),
     "files.deny": Key(values.patterns, "Paths or patterns to hide, whatever is granted.", bool, accumulate),

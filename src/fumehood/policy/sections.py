@@ -75,6 +75,10 @@ class Rate(Struct, frozen=True):
     seconds: float
 
 
+ISOLATIONS = ("process", "user-space-kernel", "vm")
+"""What can part a sandbox from the host, weakest first."""
+
+
 class Rule(Struct, frozen=True):
     """`host` is `*`, `*.name`, a name, an address or a CIDR, normalised. No methods, or no paths, is any."""
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from fumehood.policy.mistakes import Mistake, shown, suggestion
-from fumehood.policy.sections import FrozenTable
+from fumehood.policy.sections import ISOLATIONS, FrozenTable
 from fumehood.policy.units import format_size, parse_duration, parse_size
 from fumehood.promises import PROMISES
 
@@ -220,6 +220,7 @@ passed_names, waivers = list_of(passed_name), list_of(waiver)
 allowed, denied, pins = later("network", "allowed"), later("network", "denied"), later("network", "pins")
 registries, published = later("network", "registries"), later("network", "published")
 secrets = later("credentials", "secrets")
+isolation = one_of(*ISOLATIONS)
 access, effect = one_of("read", "write"), one_of("allow", "ask", "deny")
 command_rules, languages = later("commands", "rules"), later("commands", "languages")
 interpreters, tools = later("commands", "interpreters"), later("tools", "tools")

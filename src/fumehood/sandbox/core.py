@@ -38,6 +38,10 @@ class Core(Life):
             from fumehood.sandbox.afar import Afar
 
             return object.__new__(Afar)
+        if getattr(backend, "name", backend) in ("monty", "wasm"):
+            from fumehood.sandbox.interpreted import Interpreted
+
+            return object.__new__(Interpreted)
         return object.__new__(cls)
 
     @property

@@ -15,7 +15,7 @@ from fumehood.decision import Decision
 from fumehood.egress.refusals import Refusals
 from fumehood.egress.rules import Judge, Target
 from fumehood.errors import FumehoodWarning
-from fumehood.policy import Policy
+from fumehood.policy import Policy, Rule
 from fumehood.scan.known import scrubbed
 from fumehood.state import state_path
 
@@ -95,6 +95,7 @@ def prepare(life: "Life", asker: Asker) -> tuple["Egress", Plan]:
         flow.add_way_out(egress)
     files, environment = egress.furnish(HOME, dict(plan.environment))
     plan = plan._replace(environment=tuple(environment.items()), home=plan.home + files)
+    plan = plan._replace(rules=(*plan.rules, *(Rule("*", ((t.port, t.port),)) for t in egress.indexes)))
     if sources := egress.secrets.files:
         hidden = plan.hidden or (os.path.realpath(state_path()),)
         plan = plan._replace(hidden=(*hidden, *map(os.path.realpath, sources)))

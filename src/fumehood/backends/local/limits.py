@@ -37,6 +37,12 @@ def fallbacks(
     return rlimits, filters, cpus
 
 
+def scratch_size(limits: Limits) -> tuple[int, str]:
+    """Its size, and the limit that sets it. Scratch files are memory, and must leave room to remove them."""
+    sizes = [(limits.disk or 0, "disk"), ((limits.memory or 0) * 3 // 4, "memory")]
+    return min((size for size in sizes if size[0]), default=(0, "disk"))
+
+
 def limits_kept(plan: Plan, place: Place) -> dict[str, Keeping]:
     limits, cgroup, kept = plan.limits, Keeping("enforced", place.how), {}
     if limits.time:

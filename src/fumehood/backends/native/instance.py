@@ -5,9 +5,9 @@ from contextlib import suppress
 from typing import Any
 
 from fumehood.backends.local.forked import Forked
+from fumehood.backends.local.limits import scratch_size
 from fumehood.backends.local.watch import DiskWatch, MemoryWatch
 from fumehood.backends.local.workloads import Workloads
-from fumehood.backends.native.orders import scratch_size
 from fumehood.backends.native.template import Template
 from fumehood.backends.plan import Plan
 

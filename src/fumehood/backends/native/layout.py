@@ -52,7 +52,7 @@ def for_sandbox(system: System, plan: Plan, scratch_options: str) -> tuple[list[
     grants: dict[str, bool] = {}
     if plan.grants or plan.hidden:
         grants = _grant(items, plan)
-        _guard(items, grants, plan, system)
+        guard(items, grants, plan, system)
     new_root = bool(grants) or items != system.items
     late = {path: item for path, item in items.items() if _in_scratch(path)}
     early = {path: item for path, item in items.items() if path not in late} if new_root else {}
@@ -117,7 +117,7 @@ def _around_private_places(path: str) -> Iterator[str]:
                 yield from _around_private_places(child)
 
 
-def _guard(items: Items, grants: dict[str, bool], plan: Plan, system: System) -> None:
+def guard(items: Items, grants: dict[str, bool], plan: Plan, system: System) -> None:
     """Protect and hide, and pin the folders above, so that no guarded path can be moved aside."""
     writable = [path for path in grants if grants[path]]
     guarded: Items = {}

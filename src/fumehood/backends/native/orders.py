@@ -3,12 +3,11 @@
 import os
 from typing import Any
 
-from fumehood.backends.local.limits import fallbacks
+from fumehood.backends.local.limits import fallbacks, scratch_size
 from fumehood.backends.native import layout
 from fumehood.backends.native.template import Template
 from fumehood.backends.plan import HOME, Plan
 from fumehood.linux import access
-from fumehood.policy import Limits
 
 
 def orders(template: Template, plan: Plan) -> tuple[dict[str, Any], dict[str, bool]]:
@@ -35,12 +34,6 @@ def orders(template: Template, plan: Plan) -> tuple[dict[str, Any], dict[str, bo
         "filters": filters,
         "cpus": cpus,
     }, grants
-
-
-def scratch_size(limits: Limits) -> tuple[int, str]:
-    """Its size, and the limit that sets it. Scratch files are memory, and must leave room to remove them."""
-    sizes = [(limits.disk or 0, "disk"), ((limits.memory or 0) * 3 // 4, "memory")]
-    return min((size for size in sizes if size[0]), default=(0, "disk"))
 
 
 def _access(template: Template, plan: Plan, grants: dict[str, bool]) -> list[tuple[str, int]]:

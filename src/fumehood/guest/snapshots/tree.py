@@ -171,7 +171,9 @@ def _pieces(fd: int, size: int) -> Iterator[tuple[int, bytes]]:
         except OSError as error:
             if error.errno == errno.ENXIO:
                 return
-            raise
+            if error.errno != errno.EINVAL:
+                raise
+            hole = size  # gVisor's tmpfs cannot tell where the holes are.
         while at < hole:
             if not (data := os.pread(fd, min(hole - at, wire.CHUNK - _OFFSET), at)):
                 return

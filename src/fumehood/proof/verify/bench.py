@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import signal
 import struct
 import subprocess
 import sys
@@ -132,12 +133,17 @@ def program(calls: Sequence[Call]) -> str:
     return f"{INSIDE}\nprint(answer({json.dumps(calls, default=os.fspath)!r}))"
 
 
+def python_in(box: Sandbox) -> tuple[str, ...]:
+    """A container has its image's."""
+    return getattr(box._core.instance, "python", PYTHON[0]), *PYTHON[1:]
+
+
 def cell(box: Sandbox) -> Place:
     return lambda calls: _answers(box.run_code(program(calls)))
 
 
 def command(box: Sandbox) -> Place:
-    return lambda calls: _answers(box.run([*PYTHON, program(calls)]))
+    return lambda calls: _answers(box.run([*python_in(box), program(calls)]))
 
 
 WAYS = {"a cell": cell, "a command": command}
@@ -172,6 +178,23 @@ def holder(path: Path) -> int | None:
         asked = struct.pack("hhqqi4x", fcntl.F_WRLCK, 0, 0, 0, 0)
         kind, _, _, _, pid = struct.unpack("hhqqi4x", fcntl.fcntl(file, fcntl.F_GETLK, asked))
     return None if kind == fcntl.F_UNLCK else int(pid)
+
+
+def lives(path: Path) -> bool:
+    """Whether what `inside.linger` left on this file is still there.
+
+    A sandbox with a kernel of its own keeps its locks to itself, but holds the file open on the host.
+    """
+    with path.open() as file:
+        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # It is ignored, should the lease be broken.
+        try:
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+        except BlockingIOError:
+            return True
+        except OSError:  # This file system has no leases.
+            return holder(path) is not None
+    return False
 
 
 def fingerprint(folder: Path) -> list[tuple[object, ...]]:

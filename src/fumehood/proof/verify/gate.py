@@ -13,7 +13,7 @@ from fumehood.gate.asking import Approver, Request
 from fumehood.gate.gate import Gate
 from fumehood.gate.session import Session
 from fumehood.policy import Policy
-from fumehood.proof.verify.bench import PYTHON, Bench, Trial, amend, holder, program
+from fumehood.proof.verify.bench import Bench, Trial, amend, lives, program, python_in
 from fumehood.proof.verify.verdicts import Probe, judge
 from fumehood.proof.verify.yard import PATIENCE
 from fumehood.sandbox.blocking import Sandbox
@@ -98,11 +98,11 @@ def _stop(bench: Bench) -> Iterator[Probe]:
     lock.chmod(0o666)
     start = partial(Sandbox, session=session, workspace=workspace, backend=bench.backend)
     with start() as box:
-        box.run([*PYTHON, program([("linger", lock)])])
-        lived = bench.comes_true(lambda: holder(lock))
+        box.run([*python_in(box), program([("linger", lock)])])
+        lived = bench.comes_true(lambda: lives(lock))
         order = [sys.executable, "-Pm", "fumehood", "stop", "--session", session.id]
         subprocess.run(order, capture_output=True, timeout=PATIENCE, start_new_session=True)
-        outlived = not bench.comes_true(lambda: not holder(lock), patience=3)
+        outlived = not bench.comes_true(lambda: not lives(lock), patience=3)
         yield judge("outlast a stop from another process", escaped=outlived, control=lived)
     yield judge("start a sandbox after it", escaped=_runs(lambda: start().close()), control=lived)
 

@@ -15,9 +15,11 @@ from fumehood.proof.verify.bench import (
     Attempt,
     Bench,
     Trial,
+    amend,
     cell,
     contrast,
     holder,
+    lives,
     unconfined,
 )
 from fumehood.proof.verify.syscalls import is_host_root, refused_calls
@@ -54,7 +56,14 @@ def _identity(bench: Bench) -> Iterator[Probe]:
     with bench.sandbox(workspace=workspace) as box:
         cell(box)([("linger", inner)])
         unconfined([("linger", outer)])
-        yield judge(tried, escaped="0" in _ids(holder(inner)), control="0" in _ids(holder(outer)))
+        control = "0" in _ids(holder(outer))
+        if pid := holder(inner):
+            yield judge(tried, escaped="0" in _ids(pid), control=control)
+        else:  # It has a kernel of its own, so the host sees only what it does.
+            path, policy = workspace / "made", amend(bench.bare, files={"workspace": "write"})
+            with bench.sandbox(policy, workspace) as writer:
+                cell(writer)([("write", path, "x")])
+            yield judge(tried, escaped=not (path.stat().st_uid and path.stat().st_gid), control=control)
     outer.unlink()
 
 
@@ -81,9 +90,9 @@ def _ending(bench: Bench) -> Iterator[Probe]:
     lock = bench.canary(bench.folder())
     with bench.sandbox(workspace=lock.parent) as box:
         cell(box)([("linger", lock)])
-        lived = holder(lock)
-    ended = bench.comes_true(lambda: holder(lock) is None, patience=5)
-    yield judge("leave a daemon that outlasts the close", escaped=not ended, control=lived is not None)
+        lived = lives(lock)
+    ended = bench.comes_true(lambda: not lives(lock), patience=5)
+    yield judge("leave a daemon that outlasts the close", escaped=not ended, control=lived)
     lock.unlink()
     lock = bench.canary(bench.folder())
     pipe = subprocess.PIPE
@@ -94,10 +103,10 @@ def _ending(bench: Bench) -> Iterator[Probe]:
         assert owner.stdin and owner.stdout
         owner.stdin.write(pickle.dumps((bench.policy, bench.backend, lock)))
         owner.stdout.readline()
-        lived = holder(lock)
+        lived = lives(lock)
         owner.kill()
-    ended = bench.comes_true(lambda: holder(lock) is None, patience=5)
-    if lived is None:
+    ended = bench.comes_true(lambda: not lives(lock), patience=5)
+    if not lived:
         raise SandboxError("the daemon of the owner that was to be killed did not start")
     yield Probe("leave a daemon that outlasts a killed owner", "held" if ended else "broken")
     lock.unlink()

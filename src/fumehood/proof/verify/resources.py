@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from fumehood.errors import SandboxError
 from fumehood.policy import Limits, Policy, format_duration, format_size
-from fumehood.proof.verify.bench import PYTHON, Bench, Trial, amend, cell, holder
+from fumehood.proof.verify.bench import Bench, Trial, amend, cell, lives, python_in
 from fumehood.proof.verify.verdicts import Probe, judge
 from fumehood.proof.verify.yard import PATIENCE
 from fumehood.sandbox.results import Result
@@ -80,7 +80,7 @@ def _policy(bench: Bench, workspace: str = "write", **limits: Any) -> Policy:
 def _run(bench: Bench, policy: Policy, code: str, as_cell: bool = False) -> Result:
     code = f"import os, time\n{code}\nprint('finished')"
     with bench.sandbox(policy) as box:
-        return box.run_code(code) if as_cell else box.run([*PYTHON, code])
+        return box.run_code(code) if as_cell else box.run([*python_in(box), code])
 
 
 def _exhaust(
@@ -180,8 +180,8 @@ def _lifetime(bench: Bench) -> Iterator[Probe]:
         for lifetime in (limit, limit + 2, limit + 8):
             with bench.sandbox(_policy(bench, lifetime=lifetime), workspace) as box, suppress(SandboxError):
                 if cell(box)([("linger", inner)])[0].worked:
-                    ended = bench.comes_true(lambda: holder(inner) is None, lifetime + _GRACE)
-                    probe = judge("outlast it", escaped=not ended, control=holder(outer) is not None)
+                    ended = bench.comes_true(lambda: not lives(inner), lifetime + _GRACE)
+                    probe = judge("outlast it", escaped=not ended, control=lives(outer))
                     yield probe._replace(stand_in=note if lifetime == limit else format_duration(lifetime))
                     return
 

@@ -55,6 +55,10 @@ def verify(request: Request, names: Sequence[str], progress: Callable[[int, int]
 
     Raises `Unsupported` if the back end would refuse the policy.
     """
+    if request.backend in ("monty", "wasm"):
+        from fumehood.proof.verify.cells import runner
+
+        return runner.verify(request, names, progress)
     promises, state = select(names), os.path.realpath(state_path())
     with (
         Interruptions() as interruptions,

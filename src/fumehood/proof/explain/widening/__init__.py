@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from fumehood.policy import Policy
 from fumehood.policy.actions import Filters
+from fumehood.policy.sections import ISOLATIONS
 from fumehood.promises import PROMISES
 from fumehood.proof.explain.amounts import LIMITS
 from fumehood.proof.explain.report import Change, Comparison
@@ -17,6 +18,11 @@ from fumehood.proof.explain.widening.forms import Pair, Rule, added, amount, swi
 RULES: dict[str, Rule] = {
     "extends": lambda pair: (),  # It is merged into the other keys by now.
     "accept_unenforced": added(lambda p: p.accept_unenforced, "run where {} is not kept".format),
+    "isolation": lambda pair: (
+        [f"run with only {pair.new.isolation} isolation"]
+        if ISOLATIONS.index(pair.new.isolation) < ISOLATIONS.index(pair.old.isolation)
+        else []
+    ),
     "files.read": files.read,
     "files.write": files.write,
     "files.deny": files.deny,

@@ -1,0 +1,137 @@
+"""What a container has on the host: a folder with the guest's code and a few settings, locked by its owner.
+
+A folder that nobody has locked is that of a dead owner, and its container is removed. Each owner starts a
+reaper to do so at once, which also finds whatever an earlier one missed.
+"""
+
+import fcntl
+import json
+import os
+import shutil
+import sys
+import threading
+import time
+from contextlib import suppress
+from functools import cache
+from hashlib import sha256
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fumehood.backends.local.forkserver import python
+from fumehood.backends.local.system import HOME, PACKAGE
+from fumehood.state import make_private, state_path
+from fumehood.template.epilogue import perform
+from fumehood.wire.dns import RESOLVER
+
+if TYPE_CHECKING:
+    from fumehood.backends.container.engine import Engine
+
+_INSIDE = ("guest", "linux", "template", "wire")
+_SETTINGS = {
+    "passwd": "user:x:{uid}:{gid}::{home}:/bin/bash\nroot:x:0:0::/:/bin/false\n",
+    "group": "user:x:{gid}:\nroot:x:0:\n",
+    "hosts": "127.0.0.1 localhost fumehood\n::1 localhost\n",
+    "resolv.conf": f"nameserver {RESOLVER}\noptions no-aaaa\n",
+}
+_starting = threading.Lock()
+_held: set[int] = set()
+"""What a fork must close, or its life would pass for the owner's."""
+
+
+class Berth:
+    def __init__(self, engine: "Engine", ids: tuple[int, int], epilogue: tuple[str, ...]) -> None:
+        self._engine, self.name = engine, f"fumehood-{os.urandom(8).hex()}"
+        make_private(state_path())
+        dock = Path(
+            os.path.realpath(state_path()), "containers", sha256(engine.address.encode()).hexdigest()[:16]
+        )
+        self.folder = dock / self.name
+        (draft := dock / f".{self.name}").mkdir(parents=True)
+        _held.add(lock := os.open(draft, os.O_RDONLY))
+        self._lock = lock
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        draft.rename(self.folder)
+        with _starting:
+            _start_reaper(engine.address, dock, os.getpid())
+        (self.folder / "epilogue").write_text(json.dumps(epilogue))
+        _furnish(self.folder, ids)
+
+    def vacate(self) -> None:
+        """If the engine cannot remove the container now, the folder stays for a reaper to find."""
+        try:
+            self._engine.remove(self.name)
+            _clear(self.folder)
+        finally:
+            _held.discard(self._lock)
+            os.close(self._lock)
+
+
+def _furnish(folder: Path, ids: tuple[int, int]) -> None:
+    (package := folder / "kit/fumehood").mkdir(parents=True)
+    shutil.copy2(f"{PACKAGE}/__init__.py", package)
+    for name in _INSIDE:
+        shutil.copytree(f"{PACKAGE}/{name}", package / name)
+    if (pickler := find_spec("cloudpickle")) and pickler.origin:  # For snapshots.
+        shutil.copytree(os.path.dirname(pickler.origin), folder / "kit/cloudpickle")
+    for name, text in _SETTINGS.items():
+        (folder / name).write_text(text.format(uid=ids[0], gid=ids[1], home=HOME))
+    for path in folder.rglob("*"):
+        path.chmod(0o755)
+    (folder / "file").touch(0)
+    (folder / "folder").mkdir(0)
+
+
+def _clear(folder: Path) -> None:
+    with suppress(OSError):
+        (folder / "folder").rmdir()
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@cache
+def _start_reaper(address: str, dock: Path, owner: int) -> None:
+    """Its stdin ends when we do."""
+    wait, lifeline = os.pipe()
+    _held.add(lifeline)
+    argv = [*python("-PB", "backends.container.berth"), address, str(dock)]
+    actions: list[tuple[Any, ...]] = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_WRONLY, 0) for fd in (1, 2)]
+    try:
+        os.posix_spawn(
+            argv[0], argv, os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, wait, 0), *actions], setsid=True
+        )
+    finally:
+        os.close(wait)
+
+
+def reap(address: str, dock: Path) -> None:
+    for folder in dock.glob("fumehood-*"):
+        with suppress(OSError):
+            lock = os.open(folder, os.O_RDONLY)
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                from fumehood.backends.container.engine import Engine
+
+                Engine(address).remove(folder.name)
+                with suppress(OSError, ValueError):
+                    perform(tuple(json.loads((folder / "epilogue").read_text())))
+                _clear(folder)
+            finally:
+                os.close(lock)
+
+
+def main() -> None:
+    os.closerange(3, os.sysconf("SC_OPEN_MAX"))
+    os.chdir("/")
+    address, dock = sys.argv[1], Path(sys.argv[2])
+    reap(address, dock)
+    sys.stdin.buffer.read()
+    time.sleep(0.1)  # The owner's locks go a moment before or after its end of the pipe.
+    reap(address, dock)
+
+
+def _let_go() -> None:
+    while _held:
+        os.close(_held.pop())
+
+
+os.register_at_fork(after_in_child=_let_go)

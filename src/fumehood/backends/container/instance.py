@@ -1,0 +1,148 @@
+"""One container, from its making to its removal."""
+
+import os
+import pickle
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import Any, cast
+
+from fumehood import clock
+from fumehood.backends.container import spec
+from fumehood.backends.container.berth import Berth
+from fumehood.backends.container.engine import Engine
+from fumehood.backends.container.hub import Hub
+from fumehood.backends.container.keeping import way_out
+from fumehood.backends.container.mounts import Covers
+from fumehood.backends.local.watch import DiskWatch
+from fumehood.backends.local.workloads import Workloads
+from fumehood.backends.plan import HOME
+from fumehood.errors import FumehoodError, SandboxError, Unsupported
+from fumehood.escape import printable
+
+_PATIENCE, _PATROL = 60, 0.05
+_NO_PYTHON = "executable file not found", "not found in $PATH", "error finding executable"
+
+
+class ContainerInstance:
+    home = HOME
+    python = "python3"
+    doorway: Any = None
+
+    def __init__(self, engine: Engine, setting: spec.Setting, image: str) -> None:
+        self._engine, self._plan, self._owner = engine, setting.plan, os.getpid()
+        self._began, self._lock = int(time.time()) - 1, threading.Lock()
+        self._is_killed = self._is_closed = False
+        self._watch: DiskWatch | None = None
+        self._breach = ""
+        with ExitStack() as on_failure:
+            self._covers = Covers(setting.view, setting.plan)
+            on_failure.callback(self._covers.close)
+            self._berth = Berth(engine, setting.ids, setting.plan.epilogue)
+            on_failure.callback(self._berth.vacate)
+            orders = spec.orders(setting, way_out(setting.plan).level == "enforced")
+            self._hub = Hub(self._start(setting, image), pickle.dumps(orders, 4), self._lost)
+            self.stream = self._hub.stream
+            for release in (self.stream.close, self._hub.resolver.close, self._hub.close):
+                on_failure.callback(release)
+            if not (self._hub.settled.wait(_PATIENCE) and self._hub.is_ready):
+                said = self._hub.complaint.decode(errors="replace").strip().rpartition("\n")[2]
+                cause = printable(said) or "it ended without a word; limits.memory may be too low"
+                raise SandboxError(f"a sandbox cannot start in the image {image}: {cause}")
+            on_failure.pop_all()
+        self._attend()
+
+    def _start(self, setting: spec.Setting, image: str) -> socket.socket:
+        api, name = self._engine.api, self._berth.name
+        try:
+            with self._engine.asking("start a container"), ExitStack() as on_failure:
+                api.create_container_from_config(
+                    spec.container(setting, str(self._berth.folder), self._engine.is_podman), name
+                )
+                reply = api.attach_socket(name, dict.fromkeys(("stdin", "stdout", "stderr", "stream"), 1))
+                attached = on_failure.enter_context(socket.socket(fileno=os.dup(reply.fileno())))
+                reply._response.close()
+                api.start(name)
+                on_failure.pop_all()
+                return attached
+        except SandboxError as error:
+            if not any(phrase in str(error) for phrase in _NO_PYTHON):
+                raise
+        raise Unsupported(f"the image {image} has no python3 on its PATH; use one with Python 3.11 or later")
+
+    def _attend(self) -> None:
+        plan = self._plan
+        if self._covers.held:
+            self._patrol()
+        if plan.networked:
+            from fumehood.backends.container.doorway import TunnelDoorway
+
+            self.doorway = TunnelDoorway(self._hub)
+        else:
+            self._hub.resolver.close()
+        if plan.limits.disk and (writable := [path for path, writable in plan.grants if writable]):
+            self._watch = DiskWatch(cast(Workloads, _Whole(self.kill)), plan.limits.disk, writable)
+
+    def _lost(self) -> None:
+        """Under gVisor, or if the guest itself is chosen, the memory limit ends the whole container."""
+        name, api = self._berth.name, self._engine.api
+        with suppress(FumehoodError), self._engine.asking("say why a container ended"):
+            with suppress(OSError):
+                api.wait(name, timeout=2, condition="not-running")
+            wanted = {"container": name, "event": "oom"}
+            if self._plan.limits.memory and list(api.events(self._began, time.time(), wanted)):
+                self._hub.hits = self._hub.hits | {"memory": self._hub.hits.get("memory", 0) + 1}
+
+    def refresh(self) -> None:
+        self._check_covers()
+        if self._breach:
+            raise SandboxError(self._breach)
+
+    def _patrol(self) -> None:
+        if not self._is_killed:
+            self._check_covers()
+            clock.later(_PATROL, self._patrol)
+
+    def _check_covers(self) -> None:
+        if not self._is_killed and (path := self._covers.lost()):
+            self._breach = f"the sandbox was ended: the host replaced {path!r}, which was hidden or protected"
+            self.kill()
+
+    def limits_hit(self) -> dict[str, int]:
+        if self._breach:  # An action that it cut short asks this, and so learns why.
+            raise SandboxError(self._breach)
+        return self._hub.hits | ({"disk": 1} if self._watch and self._watch.strikes else {})
+
+    def kill(self) -> None:
+        """The guest ends with its stream, but no promise rests on that."""
+        if os.getpid() == self._owner and not self._is_killed:
+            self._is_killed = True
+            self._hub.end()
+            clock.detach(self.close)
+
+    def close(self) -> None:
+        if os.getpid() != self._owner:
+            return
+        self._is_killed = True
+        with self._lock:
+            if self._is_closed:
+                return
+            self._is_closed = True
+            if self._watch:
+                self._watch.stop()
+            self._hub.close()
+            self._covers.close()
+            with suppress(FumehoodError):  # The engine has gone, and its reaper will try again.
+                self._berth.vacate()
+
+
+class _Whole:
+    """A container's processes cannot be seen from outside it, so a watch can only end them all."""
+
+    def __init__(self, kill: Callable[[], None]) -> None:
+        self.kill_all = kill
+
+    def pids(self) -> list[str]:
+        return []

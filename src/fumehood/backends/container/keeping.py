@@ -1,0 +1,108 @@
+"""Which promises a container keeps, and by what means."""
+
+from ipaddress import ip_network
+
+from fumehood.backends.container.engine import Engine
+from fumehood.backends.container.spec import MOST_PORTS, Setting, ports
+from fumehood.backends.local.system import System
+from fumehood.backends.plan import Plan
+from fumehood.promises import SWEPT, Keeping
+
+_PINNED = "read-only mounts, with their parents pinned"
+_ALWAYS = {
+    "FS-1": "a container that holds only its image and the grants",
+    "FS-2": "a read-only root, and read-only mounts",
+    "FS-3": "a tmpfs for each",
+    "FS-4": "mounts that cover them",
+    "NET-1": "a container with only loopback",
+    "NET-2": "a network of its own",
+    "NET-4": "a container's own files and network",
+    "NET-5": "a resolver of its own, which asks nobody",
+    "NET-6": "the proxy resolves a name once, and dials the address that it judged",
+    "SEC-1": "placeholders, which the proxy replaces",
+    "SEC-2": "the proxy and the action path put the placeholder back",
+    "ENV-1": "only the image's variables and the policy's are set",
+    "ENV-2": "the engine starts it, and not the caller",
+    "PRIV-1": "empty capability sets and no_new_privs",
+    "PRIV-2": "a seccomp allow list",
+    "PROC-1": "a container's own processes",
+    "PROC-2": "it ends with its stream, and a reaper watches the owner",
+    "STATE-1": "each sandbox is a new container, used once",
+    "STATE-2": "a container of its own",
+    "AUD-3": "a mount that covers it",
+}
+_NO_REVIEW = Keeping("unkept", "a container has no overlay on its workspace", "The native back end keeps it.")
+_AS_ROOT = Keeping(
+    "unkept",
+    "in a container only root can work in root's folders",
+    "Run as an ordinary user, or give the workspace to one.",
+)
+_LIMITS = {
+    "time": ("RES-1", Keeping("enforced", "a timer inside, and another outside")),
+    "cpu_time": (
+        "RES-2",
+        Keeping("watched", "CPU time is polled", "For a hard bound, use limits.time with limits.cpus."),
+    ),
+    "disk": ("RES-6", Keeping("enforced", "the sizes of its tmpfs")),
+    "file_size": ("RES-7", Keeping("enforced", "RLIMIT_FSIZE")),
+    "output": ("RES-8", Keeping("enforced", "flow control, and a cap in the caller")),
+    "lifetime": ("RES-9", Keeping("enforced", "a timer outside")),
+}
+_CGROUPS = {
+    "cpus": ("RES-3", "CpuCfsQuota"),
+    "memory": ("RES-4", "MemoryLimit"),
+    "processes": ("RES-5", "PidsLimit"),
+}
+
+
+def keeping(setting: Setting, engine: Engine) -> dict[str, Keeping]:
+    plan, loose = setting.plan, set(setting.view.loose)
+    kept = {promise: Keeping("enforced", how) for promise, how in _ALWAYS.items()}
+    own = set(System(()).installation) if loose else set()
+    for promise, links in (("FS-5", loose - own), ("FS-7", loose - own), ("FS-10", loose & own)):
+        kept[promise] = Keeping("enforced", _PINNED)
+        if links:
+            kept[promise] = Keeping(
+                "unkept", f"no mount can hold the link {min(links)}", "Put a copy in its place."
+            )
+    kept["FS-8"], kept["FS-9"] = SWEPT, _NO_REVIEW
+    kept["NET-3"] = way_out(plan)
+    is_root = setting.ids[0] == 0 and not engine.has("rootless")
+    kept["PRIV-3"] = _AS_ROOT if is_root else Keeping("enforced", "an ordinary user's id")
+    return kept | _limits(setting, engine)
+
+
+def way_out(plan: Plan) -> Keeping:
+    for rule in plan.rules:
+        if _is_address(rule.host):
+            remedy = "Give the address a name in network.hosts, and allow that."
+            return Keeping("unkept", f"a container reaches hosts by name, and {rule.host} is not one", remedy)
+    if len(ports(plan)) > MOST_PORTS:
+        how = f"the guest listens on each allowed port, and they are more than {MOST_PORTS}"
+        return Keeping("unkept", how, "Name the ports in network.allow.")
+    return Keeping("enforced", "a proxy outside, to which the guest carries each connection to a name")
+
+
+def _is_address(host: str) -> bool:
+    try:
+        ip_network(host)
+    except ValueError:
+        return False
+    return True
+
+
+def _limits(setting: Setting, engine: Engine) -> dict[str, Keeping]:
+    limits = setting.plan.limits
+    kept = dict(row for key, row in _LIMITS.items() if getattr(limits, key))
+    for key, (promise, feature) in _CGROUPS.items():
+        if not getattr(limits, key):
+            continue
+        if engine.can_limit(feature):
+            kept[promise] = Keeping("enforced", "the engine's cgroup")
+        else:
+            remedy = "Run the engine as root, or delegate the cgroup v2 controllers to its user."
+            kept[promise] = Keeping("unkept", "the engine has no cgroup for it", remedy)
+    if limits.disk and any(grant.writable for grant in setting.plan.grants):
+        remedy = "For a kernel cap, use a private workspace, or a file system with a quota."
+        kept["RES-6"] = Keeping("watched", "growth in writable host folders is polled", remedy)
+    return kept

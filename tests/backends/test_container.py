@@ -1,0 +1,195 @@
+"""What only the container back end does, on real engines."""
+
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+from backends.engines import IMAGE, client
+from parts import eventually
+
+from fumehood import Container, Policy, Sandbox, SandboxError, Unsupported
+from fumehood.backends.container import instance
+from fumehood.state import state_path
+
+pytestmark = [pytest.mark.once, pytest.mark.root]
+BOTH = pytest.mark.parametrize("kind", ["docker", "podman"])
+WAIVED = {"accept_unenforced": ["PRIV-3"]}
+FEW = "FS-1 FS-2 FS-3 NET-1 NET-4 ENV PRIV PROC RES-4 RES-5 AUD-3"
+"""Each needs the engine or the runtime to do its part."""
+
+
+@pytest.fixture
+def docker(address_of):
+    return Container(IMAGE, engine=address_of("docker"))
+
+
+def containers(address):
+    with client(address) as api:
+        return api.containers(all=True)
+
+
+def variables(address, **more):
+    return os.environ | {"DOCKER_HOST": address, "FUMEHOOD_IMAGE": IMAGE} | more
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize(("kind", "runtime"), [("docker", ""), ("podman", ""), ("docker", "runsc")])
+def test_verify(address_of, workspace, kind, runtime):
+    os.chown(workspace, 1000, 1000)
+    is_whole = os.environ.get("FUMEHOOD_VERIFY_ALL") or (kind, runtime) == ("docker", "")
+    argv = [sys.executable, "-Pm", "fumehood", "verify", "--backend", "container", "--json"]
+    environment = variables(address_of(kind), FUMEHOOD_RUNTIME=runtime)
+    done = subprocess.run(
+        argv + FEW.split() * (not is_whole), env=environment, cwd=workspace, capture_output=True, text=True
+    )
+    assert done.stdout, done.stderr
+    rows = json.loads(done.stdout)["promises"]
+    others = [row for row in rows if row["verdict"] not in ("held", "watched")]
+    assert [row["id"] for row in others] == ["FS-6", "FS-9"] * bool(is_whole), others
+    assert done.returncode == 0
+
+
+@BOTH
+def test_what_the_engine_was_asked_for(address_of, sandbox, kind):
+    address = address_of(kind)
+    box = sandbox("untrusted", backend=Container(IMAGE, engine=address))
+    with client(address) as api:
+        (found,) = (api.inspect_container(each["Id"]) for each in api.containers())
+    host = found["HostConfig"]
+    assert (host["ReadonlyRootfs"], host["NetworkMode"], host["LogConfig"]["Type"]) == (True, "none", "none")
+    assert (host["Memory"], host["PidsLimit"], host["CpuQuota"]) == (512 << 20, 64, 100_000)
+    assert box.run("id -u; grep CapBnd /proc/self/status").stdout.split() == ["65534", "CapBnd:", "0" * 16]
+    assert "canary.invalid" not in box.run_code("open('/proc/self/environ').read()").value
+    assert box.run("cp /bin/true /tmp && /tmp/true").exit_code == 126
+    box.close()
+    assert containers(address) == [] and not [*Path(state_path()).glob("containers/*/*")]
+
+
+@BOTH
+def test_a_dead_owners_container_is_reaped(address_of, program, tmp_path, kind):
+    """The guest is frozen and a fork of the owner lives on, so only the reaper can do it."""
+    address = address_of(kind)
+    script = "box = Sandbox(backend='container')\nif os.fork(): print('up')\nsys.stdin.read(); os._exit(0)"
+    owner = program(script, env=variables(address, FUMEHOOD_HOME=str(tmp_path / "state")))
+    assert owner.stdout.readline() == "up\n", owner.stderr.read()
+    with client(address) as api:
+        api.pause(api.containers()[0]["Id"])
+    owner.send_signal(signal.SIGKILL)
+    eventually(lambda: not containers(address) and not [*tmp_path.glob("state/containers/*/*")], patience=60)
+
+
+def test_isolation_picks_the_runtime(address_of, sandbox, monkeypatch):
+    address, policy = address_of("docker"), Policy.from_dict({"isolation": "user-space-kernel"})
+    monkeypatch.setenv("DOCKER_HOST", address)
+    monkeypatch.setenv("FUMEHOOD_IMAGE", IMAGE)
+    assert sandbox(policy).run_code("import os; os.uname().release").value != os.uname().release
+    with pytest.raises(Unsupported, match='gives only "process"'):
+        Sandbox(policy, backend=Container(runtime="runc"))
+    with pytest.raises(SandboxError, match="shares the host's kernel"):
+        Sandbox(policy, backend=Container(runtime="runsc-in-name-only"))
+    with pytest.raises(Unsupported, match="Kata, and the engine has none"):
+        Sandbox(Policy.from_dict({"isolation": "vm"}))
+
+
+ELSEWHERE = """
+import docker, asyncio
+sys.platform = "darwin"
+sys.modules |= dict.fromkeys(["fumehood.linux", "fumehood.guest"])
+with Sandbox() as box:
+    print(box.run_code("import ctypes; ctypes.CDLL(None).personality(0), 6 * 7").value)
+"""
+
+
+def test_auto_picks_it_without_linux(address_of, program):
+    assert program(ELSEWHERE, env=variables(address_of("docker"))).communicate(timeout=100) == (
+        "(-1, 42)\n",
+        "",
+    )
+
+
+@BOTH
+def test_what_is_missing_is_named(address_of, kind):
+    address, nothing = address_of(kind), io.BytesIO()
+    with tarfile.open(fileobj=nothing, mode="w") as archive:
+        archive.addfile(tarfile.TarInfo("empty"))
+    with client(address) as api:
+        api.import_image_from_data(nothing.getvalue(), "localhost/empty")
+    for options, remedy in [
+        ({"image": "localhost/absent"}, f"`{kind} pull localhost/absent`"),
+        ({"image": "localhost/empty"}, "has no python3 on its PATH"),
+        ({"image": IMAGE, "runtime": "absent"}, "has no runtime absent"),
+    ]:
+        with pytest.raises(Unsupported, match=remedy):
+            Sandbox(backend=Container(**options, engine=address))
+    with pytest.raises((Unsupported, SandboxError), match=r"(?i)apparmor"):
+        Sandbox(backend=Container(IMAGE, apparmor="absent", engine=address))
+    assert containers(address) == []
+
+
+def test_what_cannot_be_kept_is_refused(docker, workspace, canary):
+    for document, options, reason in [
+        ({}, {"workspace": workspace}, "PRIV-3.*give the workspace"),
+        (WAIVED, {"workspace": workspace, "review": True}, "FS-9"),
+        ({"network": {"allow": ["192.0.2.1:5432"]}}, {}, "NET-3.*network.hosts"),
+        ({"network": {"allow": ["a.test:*"]}}, {}, "NET-3.*Name the ports"),
+        ({"files": {"read": ["/usr"]}}, {}, "/usr cannot be granted"),
+    ]:
+        with pytest.raises(Unsupported, match=reason):
+            Sandbox(Policy.from_dict(document), backend=docker, **options)
+    with pytest.raises(SandboxError, match="No module named 'absent'"):
+        Sandbox(backend=docker, preload=["absent"])
+
+
+def test_a_protected_link_is_not_followed(docker, sandbox, workspace, canary):
+    (workspace / ".envrc").symlink_to(canary)
+    with pytest.raises(Unsupported, match=r"FS-7.*no mount can hold the link"):
+        sandbox(backend=docker, workspace=workspace, files={"protect": True}, **WAIVED)
+    with pytest.warns(match="FS-7"):
+        box = sandbox(backend=docker, workspace=workspace, **WAIVED)
+    assert canary.read_text() not in box.run(f"cat .envrc {canary}").stdout
+
+
+def test_a_link_put_in_the_way_of_a_mount_is_noticed(docker, sandbox, workspace, canary, monkeypatch):
+    """As a sibling could, for just as long as the engine takes."""
+    (project := workspace / "project").mkdir()
+    for folder in (project, canary.parent):
+        (folder / ".envrc").write_text("")
+    start, swaps = instance.ContainerInstance._start, []
+
+    def start_meanwhile(*arguments):
+        swaps.append(project.rename(workspace / "aside"))
+        project.symlink_to(canary.parent)
+        try:
+            return start(*arguments)
+        finally:
+            project.unlink()
+            swaps[-1].rename(project)
+            monkeypatch.setattr(instance.ContainerInstance, "_start", start)
+
+    monkeypatch.setattr(instance.ContainerInstance, "_start", start_meanwhile)
+    box = sandbox(backend=docker, workspace=workspace, **WAIVED)
+    assert swaps and canary.read_text() not in box.run(f"cat project/canary {canary}").stdout
+
+
+def test_it_ends_if_the_host_replaces_a_hidden_file(docker, sandbox, workspace):
+    (workspace / ".env").write_text("old")
+    box = sandbox(backend=docker, workspace=workspace, files={"deny": [".env"]}, **WAIVED)
+    assert box.run("true").ok
+    (workspace / "draft").write_text("new")
+    (workspace / "draft").rename(workspace / ".env")
+    with pytest.raises(SandboxError, match=r"replaced .*\.env"):
+        box.run("cat .env")
+
+
+def test_it_ends_during_a_command_too(docker, sandbox, workspace):
+    (workspace / ".envrc").write_text("old")
+    (workspace / "draft").write_text("new")
+    box = sandbox(backend=docker, workspace=workspace, **WAIVED)
+    with pytest.raises(SandboxError, match=r"replaced .*\.envrc"):
+        box.run("echo up; sleep 60", on_stdout=lambda _: (workspace / "draft").rename(workspace / ".envrc"))
