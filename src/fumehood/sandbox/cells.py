@@ -189,7 +189,7 @@ def _turn(
     if has_tools:
         from fumehood.sandbox.toolcalls import CallingExecution
 
-        execution: Execution = CallingExecution(core, request, seconds, listeners, _offers(core).session)
+        execution: Execution = CallingExecution(core, request, seconds, listeners, _offers(core))
     else:
         execution = Execution(core, request, seconds, listeners)
     try:

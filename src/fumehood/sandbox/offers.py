@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fumehood.gate.calls import Call
 from fumehood.gate.session import Session
 from fumehood.gate.signature import Function
 from fumehood.gate.stubs import Stubs
@@ -19,6 +20,9 @@ class Offers:
         if not (made := self._made.get(language)) or made[0] != functions:
             made = self._made[language] = functions, _offer(functions, language)
         return made[1]
+
+    def call(self, name: str, arguments: dict[str, Any]) -> Call:
+        return Call(self.session, name, arguments)
 
 
 def _offer(functions: dict[str, Function], language: str) -> Any:

@@ -20,13 +20,13 @@ from fumehood.decision import Decision
 from fumehood.errors import AuditError, Denied
 from fumehood.gate.calls import Call
 from fumehood.gate.plain import SCALARS, plain
-from fumehood.gate.session import Session
 from fumehood.gate.steps import Wait
 from fumehood.sandbox import languages, toolmessages
 from fumehood.sandbox.core import Core
 from fumehood.sandbox.execution import Execution, Listener
 from fumehood.sandbox.link import Ending
 from fumehood.sandbox.notebooks import served
+from fumehood.sandbox.offers import Offers
 from fumehood.sandbox.steps import Aside, Steps, Until
 from fumehood.wire import values
 
@@ -48,10 +48,10 @@ class CallingExecution(Execution):
         request: dict[str, Any],
         seconds: float | None,
         listeners: tuple[Listener, Listener],
-        session: Session,
+        offers: Offers,
     ) -> None:
         super().__init__(core, request, seconds, listeners)
-        self._session, self._language = session, request["language"]
+        self._offers, self._language = offers, request["language"]
         self.channel.may_call = True
         self._held = bytearray()
         self._recalled, self._is_brisk, self._has_threads = threading.Event(), False, False
@@ -59,7 +59,7 @@ class CallingExecution(Execution):
         self._answers: deque[memoryview] = deque()
         self._unanswered = self._refusals = self._questions = 0
         self._denials: list[Decision] = []
-        self._patience, self._asked_at = session.policy.approvals.timeout, 0.0
+        self._patience, self._asked_at = offers.session.policy.approvals.timeout, 0.0
 
     def take_calls(self, data: bytes) -> None:
         self._held += data
@@ -160,12 +160,12 @@ class CallingExecution(Execution):
         name = ""
         try:
             name, placed, named = toolmessages.parse(request)
-            if not (entry := self._session._gate._tools.get(name)):
-                return Call(self._session, name, named)
+            if not (entry := self._offers.session._gate._tools.get(name)):
+                return self._offers.call(name, named)
             if self._language == "bash":
                 placed, named = languages.bash_arguments(entry.function, placed)
                 toolmessages.check_depth([placed, named])
-            return Call(self._session, name, entry.function.by_name(placed, named))
+            return self._offers.call(name, entry.function.by_name(placed, named))
         except (TypeError, ValueError, RecursionError) as error:
             refusal = Decision.deny(f"tools.{name[:200]}.arguments" if name else "tools", str(error)[:500])
             self.core.trail.decision("tool", {"tool": name[:200], "arguments": {}}, refusal)

@@ -1,0 +1,72 @@
+"""Hold the policy to its promises, and run the trials. No workspace comes into it."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from fumehood.backends.choice import choose, resolve, shortfalls
+from fumehood.backends.wasm.backend import Wasm
+from fumehood.errors import Unsupported
+from fumehood.policy import Policy
+from fumehood.promises import PROMISES, Keeping
+from fumehood.proof.verify import gate, record
+from fumehood.proof.verify.admission import Request
+from fumehood.proof.verify.bench import Bench, amend
+from fumehood.proof.verify.cells import actions, reach, resources
+from fumehood.proof.verify.cells.bench import CellBench
+from fumehood.proof.verify.interruptions import Interruptions
+from fumehood.proof.verify.runner import Report, _bench, select
+from fumehood.proof.verify.verdicts import Probe, Row, conclude
+from fumehood.sandbox.interpreted import plan_for
+
+_ON_THE_HOST = {"GATE-2": gate.TRIALS["GATE-2"], "GATE-3": gate.TRIALS["GATE-3"]}
+TRIALS = resources.TRIALS | actions.TRIALS | reach.TRIALS | _ON_THE_HOST | {"AUD-2": record.TRIALS["AUD-2"]}
+_ABSENT = Keeping("unkept", "this back end has nothing that it is about")
+_AT_ONCE = 4
+
+
+def verify(request: Request, names: Sequence[str], progress: Callable[[int, int], None]) -> Report:
+    promises, keeping = select(names), _admit(request.policy, request.backend)
+    if isinstance(backend := resolve(request.backend), Wasm):
+        backend.build()  # In the user's own state folder, where it lasts.
+    waived = request.policy.accept_unenforced
+    rows = {
+        promise: Row(promise, "waived" if promise in waived else "unkept", keeping[promise].how)
+        for promise in promises
+        if keeping[promise].level == "unkept"
+    }
+    due = [promise for promise in promises if promise not in rows]
+    missed = [promise for promise in rows if promise in map(str.upper, names) or not due]
+    with Interruptions() as interruptions, _bench(request.policy, request.backend) as plain:
+        bench = CellBench(plain.stated, plain.backend, plain.yard, plain.token, plain.leaked)
+        bench.keeping, pool = keeping, ThreadPoolExecutor(_AT_ONCE)
+        try:
+            with interruptions.allowed():
+                rows |= {promise: _run(bench, promise) for promise in due if TRIALS[promise].alone}
+                for row in pool.map(lambda promise: _run(bench, promise), [p for p in due if p not in rows]):
+                    rows[row.promise] = row
+                    progress(len(rows), len(promises))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+            bench.stop()
+            pool.shutdown()
+    return Report(request.backend, [rows[promise] for promise in promises], [], missed)
+
+
+def _admit(policy: Policy, name: str) -> dict[str, Keeping]:
+    backend = resolve(name)
+    try:
+        shortfalls(policy, plan := plan_for(policy), choose(backend, plan))
+    except Unsupported as refusal:
+        raise Unsupported(f"nothing was verified, since this policy would be refused: {refusal}") from None
+    timed = plan_for(amend(policy, limits={"cpu_time": 1}))
+    return dict.fromkeys(PROMISES, _ABSENT) | choose(backend, timed).keeping
+
+
+def _run(bench: Bench, promise: str) -> Row:
+    trial, probes = TRIALS[promise], []
+    try:
+        for probe in trial.run(bench):
+            probes.append(probe)
+    except Exception as error:
+        probes.append(Probe("finish the trial", "error", f"{type(error).__name__}: {error}"))
+    return conclude(promise, trial.summary, bench.keeping[promise], probes)
