@@ -6,9 +6,8 @@ from importlib.util import find_spec
 import pytest
 from parts import need
 
-from fumehood import Approval, AsyncSandbox, Denied, SandboxError, Unsupported
+from fumehood import Approval, AsyncSandbox, Denied, Monty, Paused, SandboxError, Unsupported
 from fumehood.backends.monty import saved as saved_form
-from fumehood.backends.monty.backend import Monty, Paused
 
 pytestmark = pytest.mark.once
 
@@ -32,7 +31,6 @@ def test_a_run_goes_on_in_another_process_once(office, program, tmp_path):
     assert (paused.result.stdout, paused.result.denials, desk.sent) == ("before\n", [], [])
     (path := tmp_path / "saved").write_bytes(paused.saved)
     script = """
-from fumehood.backends.monty.backend import Monty
 gate = Gate()
 gate.tool(lambda to: f"really sent to {to}", name="send", tier=3, returns=[])
 with Sandbox(session=gate.session(user="ada"), backend="monty") as box:
@@ -128,6 +126,17 @@ def test_a_stop_ends_a_paused_run_even_once_lifted(own_state, office):
     with pytest.raises(Denied, match="paused"):
         Monty.resume(desk.box("monty"), saved, True)
     assert desk.sent == []
+
+
+def test_what_monty_cannot_hold_loses_nothing(office):
+    (desk := office()).gate.tool(lambda: "\ud800", name="odd", tier=0)
+    box = desk.box("monty")
+    box.run_code("x = 1")
+    for result in (box.run_code("odd()"), box.run_code("'\ud800'"), box.run_code("", inputs={"s": "\ud800"})):
+        assert "lone surrogate" in result.error.message
+    assert box.run_code("", inputs={"b": bytearray()}).error.name == "TypeError"
+    assert box.run_code("1 +").error.name == "SyntaxError"
+    assert box.run_code("import asyncio\nawait asyncio.gather(add(x), add(2))").value == [2, 3]
 
 
 def test_a_value_that_repeats_its_parts_is_bounded(office):

@@ -34,6 +34,14 @@ def fits(value: object, room: int) -> bool:
     return room >= 0
 
 
+def is_unicode(line: bytes) -> bool:
+    try:
+        line.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
 def plain(value: object) -> Any:
     try:
         return values.pack(value, _text)

@@ -18,11 +18,16 @@ from fumehood.wire import values
 
 _PRELUDE = "Denied = PermissionError\nToolError = Exception"
 _UNCOUNTED, _AGES = 1 << 62, 1e9
+_SURROGATE = "Monty's text cannot hold a lone surrogate"
 _NOTHING = {"return_value": None}
 
 
 class _Saved(Exception):
     """The cell has gone to the caller."""
+
+
+class _Unfit(Exception):
+    """Monty's bindings would refuse it halfway, and leave the worker waiting or our count of cells wrong."""
 
 
 def main() -> None:
@@ -65,8 +70,8 @@ class Kernel:
             return False
         except monty.MontyCrashedError:
             raise
-        except UnicodeEncodeError:
-            failure = ["ValueError", "Monty's text cannot hold a lone surrogate", ""]
+        except _Unfit as unfit:
+            failure = ["ValueError", str(unfit), ""]
         except monty.MontyError as error:
             failure = crossing.described(error)
             if failure[1] == self._last_failure[1]:
@@ -89,10 +94,17 @@ class Kernel:
 
     def _feed(self, code: str, inputs: dict[str, Any] | None) -> monty.SyncSnapshot:
         code = code.removeprefix("\ufeff")
+        if not crossing.is_unicode(values.line(values.pack([code, inputs], repr))):
+            raise _Unfit(_SURROGATE)
+        earlier = self._awaited, self._count
         self._count += 1
-        if self._tools:
-            self._awaited |= {(f"<python-input-{self._count}>", *at) for at in crossing.awaited_calls(code)}
-        return self._session.feed_start(code, inputs=inputs, print_callback=_print, os=self._system)
+        if self._tools and (spans := crossing.awaited_calls(code)):
+            self._awaited = self._awaited | {(f"<python-input-{self._count}>", *span) for span in spans}
+        try:
+            return self._session.feed_start(code, inputs=inputs, print_callback=_print, os=self._system)
+        except monty.MontyConversionError:
+            self._awaited, self._count = earlier  # Monty has not counted it.
+            raise
 
     def _load(self, saved: bytes) -> monty.SyncSnapshot:
         self._renew()
@@ -140,6 +152,8 @@ class Kernel:
             state = [step.dump(), self._count, self._awaited, self._settled, self._tools]
             runner.say(runner.SAVED, values.line(values.pack(state, repr)))
             raise _Saved
+        if not crossing.is_unicode(line):
+            return {"exception": ValueError(f"the tool ran, but {_SURROGATE}")}
         if (answer := values.unpack(line))[0] == "ok":
             return {"return_value": answer[1]}
         name, outcome = crossing.raised(answer)
