@@ -8,8 +8,10 @@ __version__ = "0.1.0"
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from fumehood.backends.container.backend import Container
+    from fumehood.backends.monty.backend import Monty, Paused
     from fumehood.backends.native.backend import Native
     from fumehood.backends.remote.backend import Remote
+    from fumehood.backends.wasm.backend import Wasm
     from fumehood.decision import Decision
     from fumehood.errors import (
         AuditError,
@@ -54,8 +56,10 @@ __all__ = [
     "FumehoodWarning",
     "Gate",
     "Grant",
+    "Monty",
     "Native",
     "Output",
+    "Paused",
     "Policy",
     "PolicyError",
     "Process",
@@ -72,13 +76,16 @@ __all__ = [
     "ToolInfo",
     "Unsupported",
     "Usage",
+    "Wasm",
     "WebhookApprover",
 ]
 
 _HOMES = {
     "backends.container.backend": "Container",
+    "backends.monty.backend": "Monty Paused",
     "backends.native.backend": "Native",
     "backends.remote.backend": "Remote",
+    "backends.wasm.backend": "Wasm",
     "decision": "Decision",
     "errors": "AuditError Denied FileError FumehoodError FumehoodWarning "
     "PolicyError SandboxError Unsupported",

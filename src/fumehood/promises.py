@@ -110,7 +110,8 @@ _TABLE = (
 PROMISES = {promise.id: promise for promise in _TABLE}
 
 NOT_PROMISED = {
-    "A shared kernel": "A kernel flaw within the allowed system calls can break every promise.",
+    "A shared kernel": "A kernel flaw within the allowed system calls can break every promise, "
+    "unless `isolation` asks for a second kernel.",
     "Side channels": "Timing, load and the totals in /proc/meminfo can tell of the host and of other "
     "sandboxes, and mount tables show the host paths of grants.",
     "Allowed hosts": "An allowed host can be sent anything that the workload can read.",

@@ -16,6 +16,8 @@ SUPPORTS = {
     "docker": _A_CONTAINER,
     "podman": _A_CONTAINER,
     "gvisor": _A_CONTAINER,
+    "monty": {"cells", "tools", "memory"},
+    "wasm": {"cells", "tools", "memory"},
 }
 
 

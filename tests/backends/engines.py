@@ -40,7 +40,9 @@ def engine(kind):
                 eventually(lambda: process.poll() is not None or _answers(address), patience=60)
                 assert process.poll() is None, Path(log.name).read_text()
                 with client(address) as api:
-                    api.import_image_from_file(image, *IMAGE.split(":"))
+                    api.import_image_from_file(
+                        image, *IMAGE.split(":"), changes=["VOLUME /data", "ENV OF_THE_IMAGE=1"]
+                    )
                 yield address
         finally:
             for own in owns:

@@ -20,7 +20,7 @@ from fumehood.state import state_path
 pytestmark = [pytest.mark.once, pytest.mark.root]
 BOTH = pytest.mark.parametrize("kind", ["docker", "podman"])
 WAIVED = {"accept_unenforced": ["PRIV-3"]}
-FEW = "FS-1 FS-2 FS-3 NET-1 NET-4 ENV PRIV PROC RES-4 RES-5 AUD-3"
+FEW = "FS-2 NET-1 PRIV PROC-2 RES-4 RES-5"
 """Each needs the engine or the runtime to do its part."""
 
 
@@ -51,7 +51,7 @@ def test_verify(address_of, workspace, kind, runtime):
     assert done.stdout, done.stderr
     rows = json.loads(done.stdout)["promises"]
     others = [row for row in rows if row["verdict"] not in ("held", "watched")]
-    assert [row["id"] for row in others] == ["FS-6", "FS-9"] * bool(is_whole), others
+    assert [row["id"] for row in others] == ["FS-6", "FS-9"] * bool(is_whole), json.dumps(others)
     assert done.returncode == 0
 
 
@@ -67,6 +67,8 @@ def test_what_the_engine_was_asked_for(address_of, sandbox, kind):
     assert box.run("id -u; grep CapBnd /proc/self/status").stdout.split() == ["65534", "CapBnd:", "0" * 16]
     assert "canary.invalid" not in box.run_code("open('/proc/self/environ').read()").value
     assert box.run("cp /bin/true /tmp && /tmp/true").exit_code == 126
+    assert box.run("echo $OF_THE_IMAGE").stdout == "1\n"
+    assert "Read-only" in box.run("touch /data/x").stderr
     box.close()
     assert containers(address) == [] and not [*Path(state_path()).glob("containers/*/*")]
 
@@ -99,18 +101,25 @@ def test_isolation_picks_the_runtime(address_of, sandbox, monkeypatch):
 
 ELSEWHERE = """
 import docker, asyncio
+import select
+for module, names in ((os, "O_PATH pidfd_open memfd_create pipe2 splice"), (select, "epoll")):
+    for name in names.split():
+        delattr(module, name)
 sys.platform = "darwin"
 sys.modules |= dict.fromkeys(["fumehood.linux", "fumehood.guest"])
-with Sandbox() as box:
-    print(box.run_code("import ctypes; ctypes.CDLL(None).personality(0), 6 * 7").value)
+try:
+    Sandbox(workspace=sys.argv[1])
+except Unsupported as refusal:
+    print(str(refusal).partition(",")[0])
+with Sandbox(Policy.from_dict({"files": {"protect": False}}), workspace=sys.argv[1]) as box:
+    print(box.run_code("import ctypes; ctypes.CDLL(None).personality(0), open('made', 'w').write('x')").value)
 """
 
 
-def test_auto_picks_it_without_linux(address_of, program):
-    assert program(ELSEWHERE, env=variables(address_of("docker"))).communicate(timeout=100) == (
-        "(-1, 42)\n",
-        "",
-    )
+def test_auto_picks_it_without_linux(address_of, program, workspace):
+    os.chown(workspace, 1000, 1000)
+    said = program(ELSEWHERE, workspace, env=variables(address_of("docker"))).communicate(timeout=100)
+    assert said == ("files.protect needs Linux\n(-1, 1)\n", "") and (workspace / "made").exists()
 
 
 @BOTH

@@ -36,6 +36,7 @@ VALUES = [
     *(True, False, "true", "False", "yes", None, 0, -1, 0.001, 0.5, 3, 4, 4.5, 512, 2**30, 2**64, "64"),
     *("none", "NONE", "lots", "", "30s", "1h30m", "2 Hours", "1:30", "512MB", "1.5 gib", "1,500MB"),
     *("read", "write", "rw", "trusted", [], {}, {"TZ": "UTC", "N": 1, "B": True}, {"A=B": "1"}, {"V": 3.1}),
+    "vm",
     *(
         "ask",
         "/dev/log",

@@ -21,6 +21,7 @@ from fumehood.sandbox.blocking import Sandbox
 from fumehood.state import state_path
 
 # Every limit is set, and the CPU share is a fraction, so that each promise has something to keep.
+_NOBODY = 65534
 _EVERY_LIMIT = {"time": 60, "cpu_time": 60, "lifetime": 60, "cpus": 1.5, "file_size": "1GB"}
 _VARYING = ("FS-6", "RES-3", "RES-4", "RES-5")
 """Promises whose means differ from host to host, and so are shown even when all is well."""
@@ -60,6 +61,8 @@ def _examine(backend: str) -> _Findings:
     findings = _Findings({}, [], {"backend": None, "passed_over": ""})
     try:
         with tempfile.TemporaryDirectory(prefix="fumehood-doctor-") as workspace:
+            if backend == "container" and not os.geteuid():  # Or root's workload would have to be root.
+                os.chown(workspace, _NOBODY, _NOBODY)
             plan = make_plan(Policy.from_dict({"limits": _EVERY_LIMIT}), workspace, ())
             choice = choose(resolve(backend), plan)
             findings.keeping.update(choice.keeping)

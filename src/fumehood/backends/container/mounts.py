@@ -75,12 +75,14 @@ def _mount_points() -> list[str]:
 
 def marks(seen: View, plan: Plan) -> list[tuple[int, ...]]:
     """They differ if a path was renamed, even there and back, in a place that a sibling could write."""
-    found = []
-    for path in (*seen.binds, *seen.hidden):
+    found: list[tuple[int, ...]] = []
+    grants = dict(plan.grants)
+    ways = {way for path in seen.hidden for way in parents(path) if any(within(way, top) for top in grants)}
+    for path in sorted({*seen.binds, *seen.hidden, *ways}):
         if os.path.realpath(path) != path:
             raise Unsupported(f"{path} has become a link, or lies beyond one, so it is not mounted")
         status = os.lstat(path)
-        found.append((status.st_ino, 0 if path in dict(plan.grants) else status.st_ctime_ns))
+        found.append((status.st_ino, 0 if path in grants else status.st_ctime_ns))
     return found
 
 

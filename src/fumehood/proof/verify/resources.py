@@ -59,10 +59,12 @@ time.sleep({{grace}})
 _GROW = "with open('big', 'wb') as file: file.write(b'x' * (2 * {limit}))"
 _MEASURE = """
 import time
-wall, used = time.monotonic(), time.process_time()
-while time.monotonic() - wall < {spell} and time.process_time() - used < {enough}: pass
-[time.process_time() - used, time.monotonic() - wall]
+began = last = time.monotonic(); used = 0
+while last - began < {spell} and used < {enough}:
+    now = time.monotonic(); used += (now - last) * (now - last < 0.001); last = now
+[used, last - began]
 """
+"""It ran whenever the clock made no leap. gVisor's count of CPU time includes the time it was held."""
 
 
 def _limit(bench: Bench, key: str) -> tuple[Any, str]:
@@ -138,7 +140,7 @@ def _share(bench: Bench) -> Probe:
         return bool(used > _SHARE * (wall + 0.2) + _SLACK)  # A quota can be spent at both ends of a spell.
 
     escaped = exceeds(_policy(bench, cpus=_SHARE))
-    return judge("use more CPU", escaped=escaped, control=any(exceeds(_policy(bench)) for _ in range(8)))
+    return judge("use more CPU", escaped=escaped, control=any(exceeds(_policy(bench)) for _ in range(20)))
 
 
 def _memory(bench: Bench) -> Iterator[Probe]:

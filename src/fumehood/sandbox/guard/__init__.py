@@ -6,6 +6,7 @@ outrun a sweep, but not the last one, which follows the end of every process.
 """
 
 import os
+import sys
 from _thread import allocate_lock
 from contextlib import suppress
 from io import FileIO
@@ -13,7 +14,7 @@ from stat import S_ISREG
 
 from fumehood.backends.plan import Plan
 from fumehood.decision import Decision
-from fumehood.errors import SandboxError
+from fumehood.errors import SandboxError, Unsupported
 from fumehood.hostpaths import within
 from fumehood.policy import Policy
 from fumehood.sandbox.guard import journal
@@ -31,6 +32,11 @@ class Guard:
         self, policy: Policy, plan: Plan, folders: list[str], sandbox: str, *, recovering: bool = True
     ) -> None:
         """Look, and change nothing but what a killed sandbox left. `folders` are the grants to guard."""
+        if sys.platform != "linux":
+            raise Unsupported(
+                "files.protect needs Linux, to guard what the host executes in a writable folder. Set "
+                'files.workspace = "read", or to go without the guard, files.protect = false'
+            )
         self._state, self._sandbox = os.path.realpath(state_path()), sandbox
         self._scope = scope_of(policy.files, plan, folders, self._state)
         self._tree, self._base = Tree(self._scope), Baseline()

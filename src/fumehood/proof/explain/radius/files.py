@@ -14,6 +14,9 @@ def reading(situation: Situation) -> Iterator[Line]:
     granted = [grant.path for grant in plan.grants]
     yield from _grants(situation, "read", granted, "FS-1")
     shown = [path for path, (kind, _) in situation.system.items.items() if kind == "system"]
+    if situation.backend == "container":
+        shown = []
+        yield Line("read", True, "image", "the container's image", promises=("FS-1",))
     rest = [p for p in outermost(shown) if not (situation.is_hidden(p) or situation.is_granted(p))]
     rest.sort(key=lambda path: (path.startswith("/etc/"), len(path)))  # A shortened list shows its head.
     tools = [path for path in rest if path in plan.toolchains]

@@ -22,7 +22,11 @@ _NEIGHBOURS = (
 def variables(situation: Situation) -> Iterator[Line]:
     policy, passed = situation.policy, situation.passed
     entering = dict(situation.plan.environment).keys() & os.environ.keys() - {*passed, *policy.env.set}
-    tools = sorted(entering & _OF_TOOLCHAINS) if policy.files.toolchains else []
+    tools = (
+        sorted(entering & _OF_TOOLCHAINS)
+        if policy.files.toolchains and situation.backend != "container"
+        else []
+    )
     terminal = [name for name in AT_A_TERMINAL if name not in (*passed, *policy.env.set)]
     for kind, text, names in (
         ("variables", "host variables", [*passed, *tools]),
