@@ -59,6 +59,7 @@ def test_tools(office, backend):
 
 def test_the_clock_stops_while_a_person_thinks(office, backend):
     box = office(lambda _: time.sleep(1.1) is None).box(backend)
+    assert box.run_code("add(1)").ok  # The first call imports much, which is not what is timed.
     assert box.run_code("send('bo')", timeout=1).value == "sent to bo"
 
 
@@ -151,6 +152,15 @@ def test_it_needs_nothing_of_linux(program, backend):
         f"with Sandbox('untrusted', backend={backend!r}) as box: print(box.run_code('6 * 7').value)"
     )
     assert program(script).communicate() == ("42\n", "")
+
+
+def test_nothing_is_imported_from_beside_the_script(start, backend, tmp_path):
+    (tmp_path / "signal.py").write_text("raise SystemExit")
+    (script := tmp_path / "agent.py").write_text(
+        "import sys\nfolder = sys.path.pop(0)\nimport signal, fumehood\nsys.path.insert(0, folder)\n"
+        f"with fumehood.Sandbox(backend={backend!r}) as box: print(box.run_code('6 * 7').value)"
+    )
+    assert start(sys.executable, script, text=True).communicate() == ("42\n", "")
 
 
 def test_verify_notices_a_leak(program, backend):

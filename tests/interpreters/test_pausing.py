@@ -8,6 +8,8 @@ from parts import need
 
 from fumehood import Approval, AsyncSandbox, Denied, Monty, Paused, SandboxError, Unsupported
 from fumehood.backends.monty import saved as saved_form
+from fumehood.gate.orders import Orders, Stop, open_board
+from fumehood.sandbox.stopping import _MOST_PAST
 
 pytestmark = pytest.mark.once
 
@@ -126,6 +128,51 @@ def test_a_stop_ends_a_paused_run_even_once_lifted(own_state, office):
     with pytest.raises(Denied, match="paused"):
         Monty.resume(desk.box("monty"), saved, True)
     assert desk.sent == []
+
+
+def test_a_stop_that_has_left_the_record_cannot_be_missed(own_state, office):
+    def lift(first):
+        past = tuple(Stop(reason="", by="cy", issued=first + n, user="eve") for n in range(_MOST_PAST))
+        open_board().change(lambda _: Orders(past=past))
+
+    lift(0)
+    box = office().box(Monty(pause=True))
+    one, other = pause(box).saved, pause(box).saved
+    lift(_MOST_PAST - 1)
+    assert Monty.resume(box, one, True).ok
+    lift(_MOST_PAST)
+    with pytest.raises(Denied, match="too many stops"):
+        Monty.resume(box, other, True)
+
+
+def test_resuming_is_no_way_round_the_rules_for_code(office):
+    lax, strict = office(), office(code={"modules": ["json"]})
+    saved = pause(lax.box(Monty(pause=True)), "import os\nsend('bo')").saved
+    with pytest.raises(Denied, match=r"code\.modules"):
+        Monty.resume(box := strict.box(Monty(pause=True)), saved, True)
+    assert strict.sent == []
+    assert Monty.resume(box, pause(box).saved, True).ok
+    assert Monty.resume(lax.box("monty"), pause(box).saved, True).ok
+
+
+def test_a_call_that_failed_before_the_pause_still_fails_after_it(office):
+    box = office().box(Monty(pause=True))
+    saved = pause(box, "import asyncio\nawait asyncio.gather(add(len), send('bo'))").saved
+    result = Monty.resume(box, saved, True)
+    assert (result.error.name, result.state_lost) == ("TypeError", False)
+
+
+def test_answers_that_are_not_awaited_count_as_memory(office):
+    desk, calls = office(limits={"memory": "16MB"}), []
+    desk.gate.tool(lambda: calls.append(1) or "x" * 1_000_000, name="page", tier=0, returns=[])
+    box = desk.box("monty")
+    assert box.run_code("for _ in range(20): await page()").ok
+    calls.clear()
+    assert (
+        box.run_code("import asyncio\nawait asyncio.gather(*[page() for _ in range(40)])").limit == "memory"
+    )
+    assert len(calls) < 20
+    assert box.run_code("1").ok
 
 
 def test_what_monty_cannot_hold_loses_nothing(office):

@@ -1,3 +1,4 @@
+import os
 import threading
 from pathlib import Path
 
@@ -28,6 +29,28 @@ def test_it_is_cpython_with_every_module_that_the_manual_lists(sandbox):
     assert box.run_code("random.random()").value != other.run_code("import random; random.random()").value
     died = box.run_code("os._exit(3)")
     assert (died.error.name, died.state_lost) == ("InterpreterDied", True)
+
+
+def test_a_crash_gives_its_cause(box):
+    died = box.run_code("x = []\nfor _ in range(200_000): x = [x]\nrepr(x)")
+    assert (died.error.name, died.state_lost) == ("InterpreterDied", True)
+    assert "wasm trap" in died.stderr
+
+
+def test_an_image_that_was_planted_is_not_loaded(tmp_path, monkeypatch):
+    def build(scratch):
+        (scratch / "made").write_text("ours")
+        return scratch / "made"
+
+    monkeypatch.setattr(image, "_build", build)
+    (planted := tmp_path / "planted").write_text("theirs")
+    (path := Path(image.built(state := str(tmp_path / "state")))).unlink()
+    path.symlink_to(planted)
+    assert Path(image.built(state)).read_text() == "ours"
+    if os.geteuid() == 0:
+        path.write_text("theirs")
+        os.chown(path, 1, 1)
+        assert Path(image.built(state)).read_text() == "ours"
 
 
 def test_too_little_memory_is_one_clear_error(sandbox):

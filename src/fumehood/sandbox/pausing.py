@@ -27,12 +27,14 @@ from fumehood.gate.plain import plain
 from fumehood.gate.session import Session
 from fumehood.gate.steps import Steps as GateSteps
 from fumehood.gate.verdicts import TOP_TIER
+from fumehood.policy import Policy
 from fumehood.sandbox import cells
 from fumehood.sandbox.core import Core
 from fumehood.sandbox.execution import Timeout, seconds_allowed, summarise
 from fumehood.sandbox.offers import Offers
 from fumehood.sandbox.results import CellError, Result
 from fumehood.sandbox.steps import Blocking, Steps
+from fumehood.sandbox.stopping import _MOST_PAST
 from fumehood.wire import values
 
 if TYPE_CHECKING:
@@ -126,10 +128,18 @@ class Pausing(Offers):
     def _refusal(self, header: Header) -> Decision | None:
         if (header.user, header.tenant) != (self.session._caller.user, self.session._subject["tenant"]):
             return Decision.deny("session", "a paused run can be resumed only in a session of the same user")
+        if _code_rules(self._core.policy) not in ("", header.code_rules):
+            return Decision.deny(
+                "code",
+                "the run's cells were not judged by this policy's code.modules, code.ask_at and "
+                "code.deny_at; resume it under those that it was paused under, or start again",
+            )
         orders, earlier = self._core.board.current(), Caller(header.user, header.sessions)
         for stop in orders.past:
             if stop.covers(earlier) and stop.issued >= header.paused:
                 return stop.refusal("it has ended the runs that were paused, so start again")
+        if len(orders.past) >= _MOST_PAST and all(stop.issued != header.last_lifted for stop in orders.past):
+            return Decision.deny("stop", "too many stops have been lifted since the pause; start again")
         return orders.stopping(earlier)
 
 
@@ -165,7 +175,19 @@ class _Call(Call):
     def _pause(self, trail: Trail, objection: Decision, digest: str, rules: tuple[str, ...]) -> Decision:
         session, id, tier = self._session, os.urandom(8).hex(), self._tool.tier
         (user, sessions, _), tenant = session._caller, session._subject["tenant"]
-        header = Header(id, user, tenant, sessions, dict(session._flow.labels), self._name, digest, rules)
+        past = session._gate._board.current().past
+        header = Header(
+            id,
+            user,
+            tenant,
+            sessions,
+            dict(session._flow.labels),
+            self._name,
+            digest,
+            rules,
+            _code_rules(self.pausing._core.policy),
+            past[-1].issued if past else None,
+        )
         shown = plain(self._shown())
         request = Request(
             self._name,
@@ -191,6 +213,13 @@ def _answered(session: Session, approval: Approval) -> Session:
     twin._gate = copy.copy(session._gate)
     twin._gate._approver = lambda _: approval
     return twin
+
+
+def _code_rules(policy: Policy) -> str:
+    """Empty if it has none."""
+    code = policy.code
+    rules = code.ask_at, code.deny_at, None if code.modules is None else sorted(code.modules)
+    return repr(rules) if code.ask_at or code.deny_at or code.modules is not None else ""
 
 
 def _digest(arguments: dict[str, Any]) -> str:

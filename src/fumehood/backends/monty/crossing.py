@@ -13,6 +13,10 @@ _KNOWN_ERRORS = frozenset(get_args(monty.ExcType))
 
 
 def fits(value: object, room: int) -> bool:
+    return room_after(value, room) >= 0
+
+
+def room_after(value: object, room: int) -> int:
     """Each appearance of a part counts, since sixty nested pairs of one list would never finish packing."""
     pending = [value]
     while pending and room >= 0:
@@ -31,7 +35,7 @@ def fits(value: object, room: int) -> bool:
             case list() | tuple() | set() | frozenset():
                 room -= len(part)
                 pending += part
-    return room >= 0
+    return room
 
 
 def is_unicode(line: bytes) -> bool:
@@ -61,6 +65,11 @@ def argument(value: object) -> Any:
         return values.pack(value.attributes, argument)
     kind = value.name if isinstance(value, monty.MontyClassProxy) else type(value).__name__
     raise TypeError(f"a tool takes plain data, and a {kind} is not that")
+
+
+def refusal(error: TypeError | ValueError) -> dict[str, str]:
+    """Plain data, since it may be saved with a paused cell."""
+    return {"exc_type": "TypeError" if isinstance(error, TypeError) else "ValueError", "message": str(error)}
 
 
 def raised(answer: list[Any]) -> tuple[str, Any]:

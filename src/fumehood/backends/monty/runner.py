@@ -20,6 +20,7 @@ _PRELUDE = "Denied = PermissionError\nToolError = Exception"
 _UNCOUNTED, _AGES = 1 << 62, 1e9
 _SURROGATE = "Monty's text cannot hold a lone surrogate"
 _NOTHING = {"return_value": None}
+_ENTRY_SIZE = 400
 
 
 class _Saved(Exception):
@@ -28,6 +29,10 @@ class _Saved(Exception):
 
 class _Unfit(Exception):
     """Monty's bindings would refuse it halfway, and leave the worker waiting or our count of cells wrong."""
+
+
+class _Full(Exception):
+    """What we hold for the cell, which Monty's allocator does not see, is over the memory limit."""
 
 
 def main() -> None:
@@ -50,8 +55,9 @@ class Kernel:
         self._count = 0
         self._tools: dict[str, str] = {}
         self._awaited: set[tuple[str, int, int]] = set()
-        self._settled: dict[int, tuple[float, Any]] = {}
-        """The answers to calls and sleeps that the cell has yet to await, and when each is due."""
+        self._settled: dict[int, tuple[float, Any, int]] = {}
+        """The answers to calls and sleeps that the cell has yet to await: when due, what, and how large."""
+        self._room: int = self._memory or _UNCOUNTED
         self._last_failure = "", ""
         self._renew()
         self._session.feed_run(_PRELUDE)
@@ -70,6 +76,8 @@ class Kernel:
             return False
         except monty.MontyCrashedError:
             raise
+        except _Full:
+            failure, is_fit = ["MemoryError", "memory limit exceeded by answers not yet awaited", ""], False
         except _Unfit as unfit:
             failure = ["ValueError", str(unfit), ""]
         except monty.MontyError as error:
@@ -109,13 +117,15 @@ class Kernel:
     def _load(self, saved: bytes) -> monty.SyncSnapshot:
         self._renew()
         dump, self._count, self._awaited, self._settled, tools = values.unpack(saved)
+        self._room = (self._memory or _UNCOUNTED) - sum(size for *_, size in self._settled.values())
         self._tools = tools | self._tools  # One that has gone since is for the gate to refuse.
         return self._session.load_snapshot(dump, print_callback=_print, os=self._system)
 
     def _advance(self, step: Any) -> Any:
         if isinstance(step, monty.FutureSnapshot):
             call = min(step.pending_call_ids, key=lambda call: (self._settled[call][0], call))
-            due, outcome = self._settled.pop(call)
+            due, outcome, size = self._settled.pop(call)
+            self._room += size
             _sleep(due - time.time())
             return step.resume({call: outcome})
         if isinstance(step, monty.NameLookupSnapshot):
@@ -125,15 +135,19 @@ class Kernel:
             _sleep(step.args[0])
             return step.resume(_NOTHING)
         if step.is_os_function and step.function_name == "system.async_sleep":
-            self._settled[step.call_id] = time.time() + step.args[0], _NOTHING
-            return step.resume({"future": ...})
+            return self._defer(step, time.time() + step.args[0], _NOTHING)
         if step.is_os_function or step.function_name not in self._tools:
             return step.resume_auto()
         outcome, at = self._call(step), step.position
         if step.allow_eager_await or (at.filename, at.start, at.end) in self._awaited:
-            self._settled[step.call_id] = 0, outcome
-            return step.resume({"future": ...})
+            return self._defer(step, 0, outcome)
         return step.resume(outcome)
+
+    def _defer(self, step: monty.FunctionSnapshot, due: float, outcome: Any) -> Any:
+        if (room := crossing.room_after(outcome, self._room - _ENTRY_SIZE)) < 0:
+            raise _Full
+        self._settled[step.call_id], self._room = (due, outcome, self._room - room), room
+        return step.resume({"future": ...})
 
     def _call(self, step: monty.FunctionSnapshot) -> Any:
         given = [list(step.args), step.kwargs or None]
@@ -147,13 +161,13 @@ class Kernel:
                     f"a tool's arguments may take {wire.LONGEST_CALL} bytes, and these take more"
                 )
         except (TypeError, ValueError) as error:
-            return {"exception": error}
+            return crossing.refusal(error)
         if (line := runner.ask(request)) == runner.PAUSE:
             state = [step.dump(), self._count, self._awaited, self._settled, self._tools]
             runner.say(runner.SAVED, values.line(values.pack(state, repr)))
             raise _Saved
         if not crossing.is_unicode(line):
-            return {"exception": ValueError(f"the tool ran, but {_SURROGATE}")}
+            return crossing.refusal(ValueError(f"the tool ran, but {_SURROGATE}"))
         if (answer := values.unpack(line))[0] == "ok":
             return {"return_value": answer[1]}
         name, outcome = crossing.raised(answer)

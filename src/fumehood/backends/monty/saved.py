@@ -35,6 +35,10 @@ class Header(msgspec.Struct, frozen=True):
     """A digest of them, as they were shown."""
     rules: tuple[str, ...]
     """Those that asked."""
+    code_rules: str
+    """Those that its cells were judged by."""
+    last_lifted: float | None
+    """When the stop that had last been lifted was issued."""
     paused: float = msgspec.field(default_factory=time.time)
     monty: str = msgspec.field(default_factory=lambda: version("pydantic-monty-runtime"))
 

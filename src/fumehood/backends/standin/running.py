@@ -22,9 +22,11 @@ _PATIENCE = 60
 
 
 def python(module: str, function: str = "main") -> list[str]:
-    """Calls a function with our own packages, and nothing from the current folder."""
+    """Calls a function with our packages. The current folder and the script's may be a workspace."""
+    script = getattr(sys.modules.get("__main__"), "__file__", None) or ""
     here = os.getcwd() if os.path.exists(os.curdir) else ""
-    path = [entry for entry in sys.path if os.path.isabs(entry) and entry != here]
+    unsafe = here, script and os.path.dirname(os.path.realpath(script))
+    path = [entry for entry in sys.path if os.path.isabs(entry) and os.path.realpath(entry) not in unsafe]
     return [sys.executable, "-ISc", _START.format(module, function), *path, _PACKAGES]
 
 

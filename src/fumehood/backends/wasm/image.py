@@ -10,6 +10,7 @@ import hashlib
 import os
 import platform
 import shutil
+import stat
 import subprocess
 import sys
 import time
@@ -47,12 +48,21 @@ def built(state: str) -> str:
     try:
         make_private(state)
         make_private(str(folder))
-        if not image.exists():
+        if not _is_ours(image):
             _build_alone(image)
         os.utime(image)
     except OSError as error:
         raise SandboxError(f"cannot keep the wasm interpreter in {folder}: {error}") from None
     return str(image)
+
+
+def _is_ours(image: Path) -> bool:
+    """The folder may have been open to others before it was made private."""
+    try:
+        found = image.lstat()
+    except FileNotFoundError:
+        return False
+    return stat.S_ISREG(found.st_mode) and found.st_uid == os.geteuid()
 
 
 @cache
@@ -87,7 +97,7 @@ def _build_alone(image: Path) -> None:
         except BlockingIOError:
             _progress("waiting for another build of the wasm interpreter")
             fcntl.flock(lock, fcntl.LOCK_EX)
-        if image.exists():
+        if _is_ours(image):
             return
         _prune(image.parent)
         (scratch := image.with_name(f"build-{os.urandom(4).hex()}")).mkdir()

@@ -30,7 +30,12 @@ def main() -> None:
     while True:
         runner.say(runner.READY)
         request, started = runner.hear(), time.process_time()
-        reply = run(request.decode("latin-1")).encode("latin-1")
+        try:
+            reply = run(request.decode("latin-1")).encode("latin-1")
+        except (WasmtimeError, Trap) as error:
+            cause = str(error).strip().rpartition("\n")[2].strip()  # The rest is a backtrace.
+            runner.say(wire.STDERR, f"fumehood: {cause[:500]}\n".encode(errors="replace"))
+            raise
         # WASI has no CPU clock, so the last member of the reply is ours to add.
         runner.say(wire.REPLY, b"%b,%f]\n" % (reply.rpartition(b",")[0], time.process_time() - started))
         if reply.startswith(b'[null,["MemoryError"'):
