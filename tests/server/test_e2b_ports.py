@@ -55,7 +55,7 @@ def server(tmp_path_factory):
     from fumehood.server.settings import default_policy
     from fumehood.server.tenants import backend_for
 
-    need(backend_for("auto", default_policy()) == "native", "the native back end")
+    need(backend_for("auto", default_policy(), print) == "native", "the native back end")
     plans = (home := tmp_path_factory.mktemp("ports")) / "plans.toml"
     plans.write_text('[plans.free]\napi_calls = "2/hour"')
     served = Served(home, "--domain", "boxes.test:1234", "--plans", plans).start()
