@@ -135,6 +135,10 @@ async def admit(connection: HTTPConnection, need: Need) -> Visit:
         if visit.account.stopped and visit.key.role == "agent":
             raise stopped(visit.account)
         connection.state.headers |= await server.quotas.admit_call(visit)
+        if visit.key.role == "agent" and await server.fairness.turn(visit.key.tenant):
+            account = (await identify(server, connection, need.by)).account  # Much can change in a queue.
+            if account.stopped:
+                raise stopped(account)
     except Problem as problem:
         if count := await server.damper.refuse(visit.key.id):
             rule = str(problem.more.get("rule", "keys"))

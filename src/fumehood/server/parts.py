@@ -16,6 +16,7 @@ from fumehood.escape import printable
 from fumehood.sandbox.hostfiles import replacing
 from fumehood.server.approvals import Approvals
 from fumehood.server.damper import Damper
+from fumehood.server.fairness import Fairness
 from fumehood.server.fleet import Fleet
 from fumehood.server.kit import Kit
 from fumehood.server.quotas import Quotas
@@ -42,7 +43,7 @@ class Server:
             self.records = Records(self.database)
             self.id = self.records.log
             self.tenants, self.fleet, self.approvals = Tenants(self), Fleet(self), Approvals(self)
-            self.upkeep, self.damper = Upkeep(self), Damper()
+            self.upkeep, self.damper, self.fairness = Upkeep(self), Damper(), Fairness()
             self.quotas, self.kit = Quotas(self), Kit(self)
             self._closing = stack.pop_all()
 
