@@ -125,12 +125,14 @@ def test_concurrent_callers_share_one_read_though_the_first_gives_up(counting, w
     assert asyncio.run(crowd()) == [[(b"X-Key", b"read-number-2")]] * 19
 
 
-def test_a_source_that_is_down_gives_no_stale_value_and_is_not_hammered(counting, wait, tmp_path):
+def test_a_source_that_is_down_gives_no_stale_value_and_is_not_hammered(counting, wait, tmp_path, caplog):
     (tmp_path / "down").touch()
     wait(61)
     for _ in range(5):
-        with pytest.raises(SandboxError, match=r"secrets\.A: .* status 1"):
+        with pytest.raises(SandboxError, match=r"^secrets\.A: it could not be read again; [a-z' ]+$"):
             sent(counting)
+    (cause,) = caplog.messages
+    assert cause.startswith("secrets.A: ") and "status 1" in cause
     (tmp_path / "down").unlink()
     wait(3)
     assert sent(counting) == b"read-number-3"
@@ -145,12 +147,13 @@ def test_old_and_new_values_are_hidden_even_in_a_stream_that_began_earlier(count
     assert counting.redactor(same_length=True).text(both) == f"{placeholder[:13]} {placeholder[:13]}"
 
 
-def test_a_changed_file_is_read_again_and_cannot_split_a_header(tmp_path):
+def test_a_changed_file_is_read_again_and_cannot_split_a_header(tmp_path, caplog):
     (path := tmp_path / "token").write_text("first-value")
     secrets = secrets_of(A={"from": f"file:{path}", "hosts": ["api.test"]})
     assert (sent(secrets), secrets.files) == (b"first-value", (str(path),))
     path.write_text("some-value\r\nX-Admin: yes")
-    with pytest.raises(SandboxError, match="several lines"):
+    with pytest.raises(SandboxError, match="could not be read again"):
         sent(secrets)
+    assert "several lines" in caplog.text
     path.write_text("second-value")
     assert sent(secrets) == b"second-value"

@@ -70,6 +70,19 @@ def test_the_stop_ends_one_tenant_until_its_admin_resumes(join, marker):
     assert run(acme.agent, create(acme.agent), "true")["ok"]
 
 
+@embedded
+def test_the_stop_ends_a_held_call_that_has_no_sandbox(join):
+    acme = join({"tools": {"storage_put": {"tier": 3}}})
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(acme.agent.put, "/v1/storage/k", content=b"x")
+        (question,) = eventually(lambda: body(acme.approver.get("/v1/approvals")))
+        body(acme.approver.post("/v1/stop"))
+        refusal(acme.approver.post(f"/v1/approvals/{question['id']}/approve"), 409)
+        assert "withdrawn" in refusal(call.result(), 403)
+    acme.admin.post("/v1/resume")
+    assert body(acme.agent.get("/v1/storage")) == []
+
+
 def test_records_say_who_asked_and_can_be_searched(acme, join):
     acme.agent.headers.update(
         {"Fumehood-Task": "job-7", "User-Agent": "robot/1", "X-Forwarded-For": "10.1.1.1"}

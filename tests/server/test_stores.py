@@ -1,6 +1,11 @@
 """Row-level security, migrations, and what happens when a service is misnamed or down."""
 
+import asyncio
+import sqlite3
+import threading
 import time
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -10,11 +15,15 @@ from server.keeping import blobs, call, stored, unfinished
 from sqlalchemy import exc, text
 
 from fumehood.errors import FumehoodError
+from fumehood.policy import Policy
+from fumehood.server import keys
 from fumehood.server.kit.blobs import Bucket
+from fumehood.server.problems import Problem
 from fumehood.server.store import postgres
-from fumehood.server.store.database import Database
+from fumehood.server.store.database import Database, folder
 from fumehood.server.store.scope import EVERYONE, Scope
-from fumehood.server.store.tables import metadata
+from fumehood.server.store.tables import metadata, tenants
+from fumehood.server.tenants import Account
 
 on_postgres = pytest.mark.parametrize("stores", ["services"])
 TENANTS_TABLES = [table for table in metadata.tables.values() if "tenant" in table.c]
@@ -23,6 +32,60 @@ TENANTS_TABLES = [table for table in metadata.tables.values() if "tenant" in tab
 def test_migrations_give_exactly_the_declared_tables(server):
     with server.database.transaction(EVERYONE, writes=False) as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+@pytest.fixture
+def released(tmp_path, monkeypatch):
+    """Never remake this file. Its first lines say what is in it."""
+    monkeypatch.setenv("FUMEHOOD_HOME", str(tmp_path / "state"))
+    with closing(sqlite3.connect(f"{folder()}/server.db", isolation_level=None)) as connection:
+        connection.executescript((Path(__file__).parent / "stored" / "schema-4.sql").read_text())
+        yield connection
+
+
+def test_a_released_database_opens_and_keeps_its_meaning(released):
+    names = [name for (name,) in released.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
+    counts = {name: released.execute(f"SELECT count(*) FROM {name}").fetchone() for name in names}
+    with closing(Database(None)) as database, database.transaction(scope := Scope("acme")) as connection:
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+        assert {
+            name: connection.execute(text(f"SELECT count(*) FROM {name}")).one() for name in names
+        } == counts
+        account = Account.of(connection.execute(scope.select(tenants)).one())
+        found = {key.name: key for key in keys.listed(connection, scope)}
+    policy = account.ceiling(Policy.preset("trusted"))
+    assert (account.plan, policy.limits.time, list(map(str, policy.commands.ask))) == ("pro", 90, ["touch"])
+    assert found["Ada"].digest == keys.digest_of("e2b_" + "ad" * 20)
+    assert (found["Ada"].fault, found["Ada"].may("keys"), found["Ada"].may("sandboxes")) == (
+        None,
+        True,
+        False,
+    )
+    assert (found["gone"].fault, found["gone"].task) == ("the key was revoked", "job-7")
+
+
+def test_a_database_from_a_newer_version_is_refused(released):
+    released.execute("UPDATE alembic_version SET version_num = '999'")
+    with pytest.raises(FumehoodError, match="from a newer fumehood"):
+        Database(None)
+
+
+def test_one_tenants_searches_hold_up_no_others(released):
+    release = threading.Event()
+
+    async def crowd(database):
+        slow = [database.read(Scope("busy"), lambda _: release.wait(60), is_slow=True) for _ in range(10)]
+        waiting = asyncio.gather(*slow)
+        await asyncio.sleep(0)
+        try:
+            async with asyncio.timeout(30):
+                return await database.read(Scope("quiet"), lambda _: "found", is_slow=True)
+        finally:
+            release.set()
+            assert all(await waiting)
+
+    with closing(Database(None)) as database:
+        assert asyncio.run(crowd(database)) == "found"
 
 
 @on_postgres
@@ -152,12 +215,19 @@ def test_with_a_service_down_it_refuses_and_then_recovers(server, services, acme
 
 
 @on_postgres
-def test_a_database_that_does_not_answer_is_down_too(server, services, acme):
+def test_a_database_that_does_not_answer_is_down_too(server, services, acme, monkeypatch):
+    def look():
+        return asyncio.run(
+            server.database.rows(scope := Scope(acme.name), scope.select(metadata.tables["keys"]))
+        )
+
     name = server.variables["FUMEHOOD_DATABASE"].rpartition("/")[2]
     with services.superuser(name) as connection, connection.transaction():
         connection.execute("LOCK TABLE keys")
-        assert acme.agent.get("/v1/sandboxes").status_code == 503
-    assert acme.agent.get("/v1/sandboxes").json() == []
+        with monkeypatch.context() as patch, pytest.raises(Problem) as raised:
+            patch.setattr("fumehood.server.store.database._PATIENCE", 0.2)
+            look()
+    assert (raised.value.status, len(look())) == (503, 3)
 
 
 @on_postgres

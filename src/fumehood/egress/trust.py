@@ -25,7 +25,7 @@ _SYSTEM_BUNDLES = (
     "/etc/ssl/ca-bundle.pem",
     "/etc/ssl/cert.pem",
 )
-_VARIABLES = {
+BUNDLE_VARIABLES = {
     "SSL_CERT_FILE": _BUNDLE,  # OpenSSL, and so Python and Ruby; httpx, uv, Go.
     "CURL_CA_BUNDLE": _BUNDLE,
     "GIT_SSL_CAINFO": _BUNDLE,
@@ -48,7 +48,7 @@ def trust(
     """`environment` is the sandbox's. The bundles that it names stay trusted, and Java's options stay set."""
     system = next(filter(None, map(_read, _SYSTEM_BUNDLES)), {})
     added: _Certificates = {}
-    for path in dict.fromkeys([os.environ.get("SSL_CERT_FILE"), *map(environment.get, _VARIABLES)]):
+    for path in dict.fromkeys([os.environ.get("SSL_CERT_FILE"), *map(environment.get, BUNDLE_VARIABLES)]):
         if path and path.startswith("/"):
             added |= {der: pem for der, pem in _read(path).items() if der not in system}
     added |= _parse(b"\n".join(certificates))
@@ -57,7 +57,7 @@ def trust(
         _ADDED: b"".join(added.values()),
         _KEYSTORE: _keystore(system | added),
     }
-    variables = {name: f"{home}/{file}" for name, file in _VARIABLES.items()}
+    variables = {name: f"{home}/{file}" for name, file in BUNDLE_VARIABLES.items()}
     store = f'"{home}/{_KEYSTORE}"' if re.search(r"[\s']", home) else f"{home}/{_KEYSTORE}"
     java = f"-Djavax.net.ssl.trustStore={store} -Djavax.net.ssl.trustStoreType=JKS"
     variables["JAVA_TOOL_OPTIONS"] = f"{environment.get('JAVA_TOOL_OPTIONS', '')} {java}".lstrip()

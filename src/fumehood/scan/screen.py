@@ -132,7 +132,8 @@ def _verdict(rule: str, action: str, findings: list[Finding]) -> Decision:
 
 def _prepared(stage: str, each: Filter) -> Scanner:
     try:
-        return _scanner(each, tuple(os.environ.get(name) for name in each.variables))
+        bare = Filter(each.scan, options=each.options)  # So that variants of one push no model out.
+        return _scanner(bare, tuple(os.environ.get(name) for name in each.variables))
     except (ValueError, TypeError, OSError, FumehoodError) as error:
         raise PolicyError(f"filters.{stage}: {each.scan}: {error}") from None
 

@@ -17,6 +17,7 @@ from starlette.types import ASGIApp
 from fumehood import __version__
 from fumehood.errors import AuditError, FumehoodError
 from fumehood.server import api, dashboard, e2b, kit, quotas, remote
+from fumehood.server.connections import Connection
 from fumehood.server.front import Front
 from fumehood.server.parts import Server
 from fumehood.server.problems import Problem, translated
@@ -101,6 +102,7 @@ async def _serve(server: Server, ready: Callable[[str], object]) -> None:
         await server.begin()
         config = uvicorn.Config(
             build(server),
+            http=Connection,
             lifespan="off",
             log_config=None,
             access_log=False,

@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, Row, Update, func, select
 
-from fumehood.gate.asking import Approval, Request, Silence, is_someone_else
+from fumehood.gate.asking import Approval, Approver, Request, Silence, is_someone_else
 from fumehood.server.problems import Problem, not_found
 from fumehood.server.store.scope import Scope
-from fumehood.server.store.tables import approvals
+from fumehood.server.store.tables import approvals, tenants
 
 if TYPE_CHECKING:
     from fumehood.server.access import Visit
     from fumehood.server.parts import Server
 
 MOST_PENDING, LONGEST = 100, 1 << 20
+_ROOM = 16 << 20
+"""In bytes as stored: for all that a tenant has waiting, and so for one list."""
 _GLANCE = 0.5
 _pending = approvals.c.state == "pending"
 
@@ -35,12 +37,18 @@ class Approvals:
         database, scope = self._server.database, Scope(tenant)
         id = request.id + secrets.token_hex(4)  # The audit log has the first half.
         row = {"id": id, "tenant": tenant, "task": request.task, "replica": self._server.id}
-        row |= {"question": _question(request), "state": "pending"}
+        row |= {"question": (question := await asyncio.to_thread(_question, request)), "state": "pending"}
+        waiting = select(func.count(), func.sum(func.length(approvals.c.question)))
+        waiting = waiting.where(scope.filter(approvals), _pending)
+        outcome = select(approvals.c.state, approvals.c.by).where(
+            scope.filter(approvals), approvals.c.id == id
+        )
 
         def post(connection: Connection) -> None:
-            waiting = select(func.count()).where(scope.filter(approvals), _pending)
-            if connection.execute(waiting).scalar_one() >= MOST_PENDING:
-                raise Silence(f"{MOST_PENDING} questions are waiting already")
+            _refuse_stopped(connection, scope)
+            count, size = connection.execute(waiting).one()
+            if count >= MOST_PENDING or (size or 0) + len(question) > _ROOM:
+                raise Silence(f"There is no room for it beside the {count} questions that are waiting")
             connection.execute(approvals.insert().values(**row, asked=time.time(), expires=request.expires))
 
         self._waiting[id] = answered = asyncio.Event()
@@ -51,20 +59,44 @@ class Approvals:
                     await asyncio.wait_for(answered.wait(), _GLANCE)
                 answered.clear()
                 with suppress(Problem):  # The database may be back before the question expires.
-                    if (found := await self.get(scope, id))["state"] != "pending":
-                        return Approval(found["state"] == "approved", found["by"])
+                    (found,) = await database.rows(scope, outcome)
+                    if found.state == "withdrawn":
+                        raise Silence("The question was withdrawn")
+                    if found.state != "pending":
+                        return Approval(found.state == "approved", found.by)
         finally:
             del self._waiting[id]
             self.abandoned.add(id)
             self._server.upkeep.soon()
 
+    def unless_stopped(self, tenant: str, approver: Approver) -> Approver:
+        """For one that blocks, and whose questions have no rows for a stop to withdraw."""
+
+        def ask(request: Request) -> Any:
+            answer = approver(request)
+            with self._server.database.transaction(scope := Scope(tenant)) as connection:
+                _refuse_stopped(connection, scope)
+            return answer
+
+        return ask
+
     async def listed(
         self, scope: Scope, state: str | None = "pending", limit: int = 100
     ) -> list[dict[str, Any]]:
-        """The newest first."""
+        """The newest first. A list of large ones that are settled is shorter than `limit`."""
         query = scope.select(approvals).order_by(approvals.c.asked.desc()).limit(limit)
         query = query.where(approvals.c.state == state) if state else query
-        shown = map(self._shown, await self._server.database.rows(scope, query, is_slow=True))
+
+        def read(connection: Connection) -> list[dict[str, Any]]:
+            page, size = [], 0
+            with connection.execute(query.execution_options(yield_per=5)) as rows:
+                for row in rows:
+                    if (size := size + len(row.question)) > _ROOM:
+                        break
+                    page.append(self._shown(row))
+            return page
+
+        shown = await self._server.database.read(scope, read, is_slow=True)
         return [each for each in shown if state in (None, each["state"])]
 
     async def get(self, scope: Scope, id: str) -> dict[str, Any]:
@@ -92,9 +124,6 @@ class Approvals:
                 return found | settled
         raise Problem(409, f"approval {id} is {(await self.get(scope, id))['state']} already")
 
-    async def withdraw_all(self, scope: Scope) -> None:
-        await self._server.database.change(scope, withdrawal().where(scope.filter(approvals)))
-
     def _shown(self, row: Row[Any]) -> dict[str, Any]:
         is_over = row.state == "pending" and (row.id in self.abandoned or row.expires <= time.time())
         stored = {name: row._mapping[name] for name in ("id", "task", "asked", "expires", "by", "settled")}
@@ -104,6 +133,12 @@ class Approvals:
 
 def withdrawal() -> Update:
     return approvals.update().where(_pending).values(state="withdrawn", settled=time.time())
+
+
+def _refuse_stopped(connection: Connection, scope: Scope) -> None:
+    """The tenant's row stays locked, so a stop either is seen here or finds the question."""
+    if order := connection.execute(scope.select(tenants).with_for_update()).one().stopped:
+        raise Silence(f"Meanwhile, {order}")
 
 
 def _question(request: Request) -> str:

@@ -1,12 +1,14 @@
 """What a request may say of its sandbox's policy. The tenant's is a ceiling, and nothing else is read.
 
-Keys are checked against a list before any value is parsed, since reading some of them touches the host.
+Keys are checked against a list before any value is parsed, since reading some of them touches the host. So is
+the size, since the readers and `narrow` were made for files, and some take quadratic time.
 """
 
 from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
+from fumehood.egress.trust import BUNDLE_VARIABLES
 from fumehood.errors import PolicyError
 from fumehood.policy import Policy, overlap
 from fumehood.policy.actions import Commands
@@ -30,19 +32,20 @@ _OPEN = {
 }
 MAY_NAME = frozenset(f"{section}.{key}" for section, keys in _OPEN.items() for key in keys.split())
 _PLAIN_FILTER = {"scan", "action", "severity"}
-_MOST_ENTRIES, _LONGEST_VARIABLES = 100, 1 << 17
+_MOST_ENTRIES, _MOST_FILTERS, _MOST_BUDGETS = 100, 5, 5
+_LONGEST_TEXT, _LONGEST_KEY, _LONGEST_VARIABLES, _OVERHEAD = 500, 1 << 13, 1 << 17, 16
 
 
 def under(ceiling: Policy, wish: Mapping[str, object] | None) -> Policy:
     """What the wish leaves unsaid stays as the ceiling has it. Its `env.set` adds to the ceiling's."""
     if not wish:
         return ceiling
-    for key, value in _entries(wish):
+    for count, (key, value) in enumerate(_entries(wish)):
+        if count > len(KEYS):
+            raise PolicyError("policy: it has more keys than there are")
         _admit(key, value)
     try:
-        settings = {
-            key: value for key, value in check(wish).items() if key in (*MAY_NAME, "extends", "tools")
-        }
+        settings = check(wish)
         preset, variables = settings.pop("extends", None), settings.pop("env.set", {})
         _refuse_unreachable(ceiling, settings)
         bare = replace(ceiling, tools=FrozenTable(), stated=ceiling.stated - {"tools"})
@@ -50,25 +53,31 @@ def under(ceiling: Policy, wish: Mapping[str, object] | None) -> Policy:
     except Mistake as mistake:
         raise mistake.at("policy") from None
     policy = policy.narrow(Policy.preset(preset)) if preset else policy
+    if ceiling.commands != Commands():  # A preset drops the variables, on which the rules may rest.
+        policy = _setting(policy, ceiling.env.set)
     return _with_variables(policy, ceiling, variables) if variables else policy
 
 
 def _entries(wish: Mapping[str, object]) -> Iterator[tuple[str, object]]:
     for name, value in wish.items():
-        if isinstance(value, Mapping) and name not in KEYS:
+        if value and isinstance(value, Mapping) and name not in KEYS:
             yield from ((f"{name}.{key}", entry) for key, entry in value.items())
         else:
             yield name, value
 
 
 def _admit(key: str, value: object) -> None:
+    _refuse_large(key, value)
     if key not in KEYS or value in ([], {}):  # An unknown key is reported with its likely spelling.
         return
     entries = list(value.values()) if isinstance(value, Mapping) else value
     entries = entries if isinstance(entries, list) else [entries]
     tables = [entry for entry in entries if isinstance(entry, Mapping)]
-    if len(entries) > _MOST_ENTRIES and key != "env.set":
-        raise PolicyError(f"policy: {key}: a request can give at most {_MOST_ENTRIES} entries")
+    most = _MOST_FILTERS if key.startswith("filters.") else _MOST_ENTRIES
+    if len(entries) > most and key != "env.set":
+        raise PolicyError(f"policy: {key}: a request can give at most {most} entries")
+    if key == "network.allow" and sum("bytes" in table for table in tables) > _MOST_BUDGETS:
+        raise PolicyError(f"policy: {key}: a request can give at most {_MOST_BUDGETS} entries with bytes")
     if key == "extends":
         if value not in PRESETS:
             raise _refusal("extends can name only a preset")
@@ -81,6 +90,21 @@ def _admit(key: str, value: object) -> None:
         raise _refusal(f"{key} can have no conditions")
     elif key.startswith("filters.") and any(set(table) - _PLAIN_FILTER for table in tables):
         raise _refusal(f"{key} can give only scan, action and severity")
+
+
+def _refuse_large(key: str, value: object) -> None:
+    room, longest = (_LONGEST_VARIABLES,) * 2 if key == "env.set" else (_LONGEST_KEY, _LONGEST_TEXT)
+    left, pending = room, [key, value]
+    while pending:
+        size = len(each) if isinstance(each := pending.pop(), str | bytes) else 0
+        left -= _OVERHEAD * len(each) if isinstance(each, Mapping | list | tuple) else size
+        if left < 0 or size > longest:
+            advice = "; write a file instead" if key == "env.set" else f", or {longest} in one text"
+            raise PolicyError(f"policy: {key!r:.80}: more than about {room} characters{advice}")
+        if isinstance(each, Mapping):
+            pending += (*each, *each.values())
+        elif isinstance(each, list | tuple):
+            pending += each
 
 
 def _refuse_unreachable(ceiling: Policy, settings: Mapping[str, object]) -> None:
@@ -97,8 +121,12 @@ def _with_variables(policy: Policy, ceiling: Policy, variables: Mapping[str, str
         )
     if taken := sorted(variables.keys() & {*ceiling.env.set, *ceiling.secrets}):
         raise _refusal(f"the tenant's policy sets {', '.join(taken)}")
-    if sum(len(name) + len(value) for name, value in variables.items()) > _LONGEST_VARIABLES:
-        raise PolicyError(f"policy: env.set: more than {_LONGEST_VARIABLES} characters; write a file instead")
+    if paths := [name for name in BUNDLE_VARIABLES if variables.get(name, "").startswith("/")]:
+        raise _refusal(f"env.set: {paths[0]} would name a file of the host; give it to each command")
+    return _setting(policy, variables)
+
+
+def _setting(policy: Policy, variables: Mapping[str, str]) -> Policy:
     return replace(policy, env=Env(policy.env.pass_, FrozenTable({**policy.env.set, **variables})))
 
 

@@ -16,9 +16,10 @@ from fumehood.gate.session import Session
 from fumehood.sandbox.asynchronous import AsyncSandbox
 from fumehood.sandbox.steps import Steps
 from fumehood.server import ceiling
+from fumehood.server.approvals import withdrawal
 from fumehood.server.problems import Problem, not_found
 from fumehood.server.store.scope import Scope
-from fumehood.server.store.tables import sandboxes, tenants
+from fumehood.server.store.tables import approvals, sandboxes, tenants
 from fumehood.server.tenants import Account
 
 if TYPE_CHECKING:
@@ -90,7 +91,8 @@ class Fleet:
         await server.tenants.refuse_sharing()
         if not visit.key.may("tools"):
             gate = server.kit.withhold(gate or tenant.gate)
-        session = tenant.session(visit.scope.task, ceiling.under(tenant.policy, policy), gate)
+        narrowed = await asyncio.to_thread(ceiling.under, tenant.policy, policy) if policy else None
+        session = tenant.session(visit.scope.task, narrowed, gate)
         box = AsyncSandbox(session=session, backend=tenant.backend, preload=server.settings.preload)
         live = Live(visit, box, session, metadata or {})
         live.expires += timeout
@@ -206,12 +208,16 @@ class Fleet:
         """The tenant's emergency stop. Returns how many sandboxes it ended here."""
         scope = visit.whole_tenant()
         order = f"{visit.key.name} ordered an emergency stop" + f" ({reason:.200})" * bool(reason)
+
+        def file(connection: Connection) -> None:
+            connection.execute(scope.update(tenants).values(stopped=order))
+            connection.execute(withdrawal().where(scope.filter(approvals)))
+
         try:
-            await self._server.database.change(scope, scope.update(tenants).values(stopped=order))
+            await self._server.database.write(scope, file)
         finally:
             ours = [live for live in self.live.values() if live.tenant.name == scope.tenant]
             await asyncio.gather(*(self.end(live, order) for live in ours))
-        await self._server.approvals.withdraw_all(scope)
         visit.record("tenant.stop", {"reason": reason[:200], "ended": [live.id for live in ours]})
         return len(ours)
 

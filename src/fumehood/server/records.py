@@ -7,6 +7,7 @@ database is shared, no answer leaves before the records behind it are there.
 
 import asyncio
 import hashlib
+import math
 import time
 from collections.abc import Iterator
 from itertools import islice
@@ -26,7 +27,7 @@ from fumehood.server.store.tables import records
 from fumehood.state import state_path
 
 _BATCH, _LARGEST_PAGE = 200, 4 << 20
-_RESTING, _BRIEF = 10, 1.0
+_RESTING, _CREDIT = 10, 30.0
 _INDEXED = ("tenant", "task", "sandbox", "action", "effect")
 
 
@@ -78,7 +79,7 @@ class Records:
         self._copied, self._rounds, self._whole = 0, 0, 0
         self._turn, self._checking = asyncio.Lock(), asyncio.Lock()
         self._verdict: Chain | None = None
-        self._stands_until = 0.0
+        self._stands_until = -math.inf
 
     async def settle(self) -> None:
         """Returns once all that was in the log is in the database. Those who wait share one commit."""
@@ -157,13 +158,15 @@ class Records:
     async def chain(self) -> Chain:
         """Check this host's log, and that the database has exactly its lines.
 
-        That reads both, so an answer stands for some times as long as it took.
+        That reads both, so beyond a first few seconds it may take only a tenth of the time. Meanwhile the
+        last answer stands.
         """
         async with self._checking:
             if not self._verdict or time.monotonic() >= self._stands_until:
                 begun = time.monotonic()
                 self._verdict = await self._check()
-                self._stands_until = (now := time.monotonic()) + _RESTING * max(now - begun - _BRIEF, 0)
+                self._stands_until = max(self._stands_until, begun - _CREDIT)
+                self._stands_until += _RESTING * (time.monotonic() - begun)
             return self._verdict
 
     async def _check(self) -> Chain:
@@ -183,7 +186,7 @@ class Records:
             link, record = chain.parse(line := row.line.encode()), reader.decode(line)
             if not (link and record and self._key.made(line, link) and link.prev == previous.mac):
                 return False
-            if (row.tenant, row.time, row.effect) != tuple(map(record.get, ("tenant", "time", "effect"))):
+            if any(row._mapping[name] != record.get(name) for name in ("tenant", "task", "time", "effect")):
                 return False
             previous = link
         return previous.seq == upto

@@ -55,6 +55,8 @@ class Tenant:
         self.policy = account.ceiling(server.settings.policy)
         approver = None if self.policy.approvals.webhook else partial(server.approvals.ask, self.name)
         self.gate = Gate(self.policy, approver)
+        if not approver and (webhook := self.gate._approver):
+            self.gate._approver = server.approvals.unless_stopped(self.name, webhook)
         self.backend = _own(server.backend)
         server.quotas.equip(self)
         server.kit.equip(self)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from fumehood.egress.secrets.source import LONGEST, Source, Unreadable
 from fumehood.errors import SandboxError
+from fumehood.escape import printable
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -29,7 +30,8 @@ class Lease:
         self._value, self._failure = b"", ""
         self._reading: Future[None] | None = None
         self._read()
-        self._checked()
+        if self._failure:
+            raise SandboxError(self._failure)
 
     async def value(self) -> bytes:
         """Callers that arrive during a read share it, and one that is cancelled leaves it to the others."""
@@ -47,8 +49,13 @@ class Lease:
         return self._checked()
 
     def _read_for(self, waiting: Future[None]) -> None:
+        import logging
+
+        earlier = self._failure
         try:
             self._read()
+            if self._failure not in ("", earlier):
+                logging.getLogger("fumehood").warning(printable(self._failure))
         finally:
             waiting.set_result(None)
 
@@ -67,8 +74,9 @@ class Lease:
         self._value, self._failure, self._expires = value, "", began + min(self._ttl, lifetime)
 
     def _checked(self) -> bytes:
+        """The workload is told this, and the cause may name the source."""
         if self._failure:
-            raise SandboxError(self._failure)
+            raise SandboxError(f"secrets.{self._name}: it could not be read again; the host's log says why")
         return self._value
 
 

@@ -8,15 +8,16 @@ import asyncio
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from sqlalchemy import URL, Connection, Engine, Executable, Row, create_engine, event, exc
 
 from fumehood.errors import FumehoodError
 from fumehood.server.problems import unavailable
 from fumehood.server.store import postgres
-from fumehood.server.store.scope import Scope
+from fumehood.server.store.scope import EVERYONE, Scope
 from fumehood.state import make_private, state_path
 
 T = TypeVar("T")
@@ -30,9 +31,9 @@ class Database:
         """This blocks, until the schema is that of this version."""
         self.is_shared = url is not None
         self._threads = ThreadPoolExecutor(_THREADS, "database")
-        self._searchers = ThreadPoolExecutor(
-            _SEARCHERS, "search"
-        )  # So that no search holds up a key's lookup.
+        # No search holds up a key's lookup, and a tenant has only one of these threads at a time.
+        self._searchers = ThreadPoolExecutor(_SEARCHERS, "search")
+        self._turns = WeakValueDictionary[str, asyncio.Lock]()
         try:
             self.engine = postgres.connect(url, _THREADS, _migrate) if url else _sqlite()
         except exc.DBAPIError as error:
@@ -72,8 +73,10 @@ class Database:
         if not (self.is_shared or is_slow):
             return run()
         threads = self._searchers if is_slow else self._threads
+        is_queued = is_slow and scope != EVERYONE
+        turn = self._turns.setdefault(scope.tenant, asyncio.Lock()) if is_queued else nullcontext()
         try:
-            async with asyncio.timeout(_LONG_PATIENCE if is_slow else _PATIENCE):  # It may be frozen.
+            async with asyncio.timeout(_LONG_PATIENCE if is_slow else _PATIENCE), turn:  # It may be frozen.
                 return await asyncio.get_running_loop().run_in_executor(threads, run)
         except TimeoutError as error:
             raise unavailable("its database") from error
