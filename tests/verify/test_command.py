@@ -92,6 +92,15 @@ def test_a_policy_that_would_be_refused_is_not_verified(verify, temporary):
 
 
 @pytest.mark.once
+def test_a_grant_in_the_real_state_folder_is_refused_as_run_would(verify, tmp_path):
+    (state := tmp_path / "state").mkdir()
+    (link := tmp_path / "link").symlink_to(state)
+    run = verify("AUD-3", policy=f'files.read = ["{tmp_path}", "{link}/audit"]', FUMEHOOD_HOME=state)
+    assert run.status == 125 and "is in fumehood's state folder" in run.stderr
+    assert not os.listdir(state)
+
+
+@pytest.mark.once
 def test_the_users_own_things_are_left_alone_and_their_denials_hide_no_canary(verify, tmp_path, temporary):
     (granted := tmp_path / "granted").mkdir()
     (granted / "key.pem").write_text("mine")

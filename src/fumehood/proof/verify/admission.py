@@ -12,6 +12,7 @@ from fumehood.backends.choice import choose, resolve
 from fumehood.errors import PolicyError, Unsupported
 from fumehood.hostpaths import within
 from fumehood.policy import Policy
+from fumehood.policy.paths import absolute
 from fumehood.promises import PROMISES, Keeping
 from fumehood.proof.explain.situation import UNDECLARED, Situation
 from fumehood.proof.verify.bench import Bench, amend
@@ -43,6 +44,7 @@ def admit(bench: Bench, request: Request, state: str) -> tuple[tuple[str, ...], 
     def situation_in(folder: str, policy: Policy) -> Situation:
         policy = replace(policy, accept_unenforced=("PRIV-3",)) if request.is_default else policy
         try:
+            _refuse_grants_of(state, policy, folder)
             return Situation(policy, folder, backend, review=False, state=state)
         except PolicyError as refusal:
             raise Unsupported(_REFUSED.format(refusal)) from None
@@ -65,6 +67,14 @@ def admit(bench: Bench, request: Request, state: str) -> tuple[tuple[str, ...], 
         _AS_ROOT: request.is_default and bench.keeping["PRIV-3"].level == "unkept",
     }
     return policy.accept_unenforced, [note for note, applies in notes.items() if applies]
+
+
+def _refuse_grants_of(state: str, policy: Policy, folder: str) -> None:
+    """A plan does this for the state folder in use, which here is a stand-in."""
+    for key, entries in (("files.read", policy.files.read), ("files.write", policy.files.write)):
+        for named in (absolute(entry, folder) for entry in entries):
+            if within(os.path.realpath(named), state):
+                raise PolicyError(f"{key}: {named} is in fumehood's state folder, which no sandbox may see")
 
 
 def _holds_our_own(situation: Situation) -> str:

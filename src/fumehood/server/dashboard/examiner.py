@@ -12,7 +12,6 @@ import msgspec
 from msgspec.structs import replace
 
 from fumehood.backends.choice import resolve
-from fumehood.backends.plan import make_plan
 from fumehood.errors import FumehoodError
 from fumehood.policy import Policy
 from fumehood.proof.explain import explain
@@ -61,7 +60,6 @@ def _for_a_tenant(situation: Situation) -> Report:
 
 def _verdicts(policy: Policy, backend: str) -> dict[str, str]:
     """`verify` makes a state folder of its own, so its probes stay out of the server's log and stops."""
-    make_plan(policy, None, ())  # While the state folder is still the real one, which no grant may name.
     request = Request(policy, False, backend, "", unfit="a server's sandboxes have private workspaces")
     rows = verify(request, (), lambda done, _: _say(done)).rows
     for row in rows:
