@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import tracemalloc
 
 import h11
 import pytest
@@ -107,6 +108,10 @@ def test_usage_is_found_at_the_end_of_a_huge_answer_and_an_echo_cannot_lower_it(
         ("/v1/chat/completions", {"model": ["m"], "max_tokens": -1}, "", 4096),
         ("/v1/messages", {"max_tokens": 10**15}, "", 1_000_000),
         ("/v1beta/models/g:generateContent?alt=sse", {"generationConfig": {"maxOutputTokens": 9}}, "g", 9),
+        ("/v1/chat/completions", {"maxTokens": 1, "generationConfig": {"max_tokens": 1}}, "", 4096),
+        ("/v1/responses", {"max_tokens": 1}, "", 4096),
+        ("/v1/responses", {"max_output_tokens": 20}, "", 20),
+        ("/v1beta/models/g:streamGenerateContent", {"max_tokens": 1, "generationConfig": None}, "g", 4096),
         ("/v1/embeddings", {"model": "e"}, "e", 0),
         ("/v1/messages/count_tokens", {"model": "m"}, "", 0),
     ],
@@ -124,6 +129,18 @@ def test_a_request_that_cannot_be_read_is_refused(body):
     head = h11.Request(method="POST", target="/v1/messages", headers=[("Host", "llm.test")])
     with pytest.raises(Refused, match="cannot be metered"):
         request.read(head, "llm.test", body)
+
+
+def test_a_request_of_very_many_keys_is_not_built_in_memory():
+    keys = dict.fromkeys(map(str, range(60_000)), 0)
+    body = json.dumps(keys | {"stream": True, "max_tokens": 9, "generationConfig": keys}).encode()
+    head = h11.Request(method="POST", target="/v1/chat/completions", headers=[("Host", "llm.test")])
+    tracemalloc.start()
+    try:
+        call, (_, peak) = request.read(head, "llm.test", body), tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert (call.body, call.estimate.output) == (body, 9) and peak < len(body)
 
 
 class Counting:
