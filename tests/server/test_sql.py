@@ -1,8 +1,11 @@
 """Agents' SQL, and what it must not reach."""
 
+import json
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from parts import eventually
 from server.keeping import call, stored
 
 from fumehood.server.store.tables import metadata
@@ -93,6 +96,8 @@ def test_neither_a_neighbours_tables_nor_the_servers_are_there(pair, stores):
         'select U&"pg_advis\\006fry_lock"(7)',
         "select query_to_xml('select pg_adv' || 'isory_lock(7)', true, true, '')",
         "select (0::oid).lo_create",
+        "alter table t set (fillfactor = 10)",
+        "alter table t set (toast.autovacuum_vacuum_cost_delay = 100)",
         "/* /* */ select */ reset role",
         "-- \rreset role --\nselect 1",
         "",
@@ -109,6 +114,7 @@ def test_bad_arguments_are_named(agent):
     assert "64 bits" in refusal(agent, "select $1", 1 << 63)
     assert "finite" in refusal(agent, "select $1", float("nan"))
     assert "does not fit" in refusal(agent, "select $1", [1])
+    assert "JSON path" in refusal(agent, "select json_extract(1, cast(x'ff' as text))")
     assert "need PostgreSQL" in refusal(agent, "select 1", shared=True)
 
 
@@ -183,6 +189,19 @@ def test_a_tenants_statements_take_turns(agent):
 
 
 @on_postgres
+def test_hanging_up_does_not_start_a_second_statement_beside_the_first(server, services, pair, agent):
+    sleeping = "select count(*) from pg_stat_activity where wait_event = 'PgSleep'"
+    deaf = "select set_config('client_connection_check_interval', '0', false), pg_sleep(2)"
+    body = json.dumps({"statement": deaf})
+    head = f"POST /v1/tools/sql_query HTTP/1.1\r\nHost: localhost\r\nX-API-Key: {pair[0].keys['agent']}\r\n"
+    head += f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
+    with socket.create_connection(("127.0.0.1", server.port)) as link, services.superuser() as watcher:
+        link.sendall((head + body).encode())
+        eventually(lambda: watcher.execute(sleeping).fetchone()[0])
+    assert rows(agent, sleeping) == [[0]]
+
+
+@on_postgres
 def test_a_shared_table_is_fenced_by_tenant_and_by_task(server, pair):
     import psycopg
 
@@ -218,6 +237,13 @@ def test_a_shared_table_is_fenced_by_tenant_and_by_task(server, pair):
     for statement in ("delete from orders", "truncate orders", "table unshared", "create table mine (x int)"):
         assert "permission denied" in refusal(first, statement, shared=True)
     assert "owner" in refusal(first, "alter table orders disable row level security", shared=True)
+    for statement in (
+        "/* Rows Removed by Filter */ EXPLAIN ANALYZE select * from orders where item = 'other'",
+        "select pg_stat_get_xact_tuples_fetched('orders'::regclass)",
+        "select table_to_xml(('pg_st' || 'at_activity')::regclass, true, true, '')",
+    ):
+        assert "not supported" in refusal(first, statement, shared=True)
+    assert rows(first, "explain select 1")
 
 
 @embedded

@@ -1,5 +1,6 @@
 """Agents' storage: as tools, as routes, and as functions in cells."""
 
+import asyncio
 import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -215,3 +216,33 @@ def test_a_tenant_has_only_so_many_uploads_open(join):
     for link in links:
         link.close()
     eventually(lambda: acme.agent.put("/v1/storage/k", content=b"x").is_success)
+
+
+def test_a_download_that_is_not_read_lets_go_of_its_object(monkeypatch):
+    from fumehood.server.kit import routes
+
+    async def pieces():
+        while True:
+            yield b"x"
+
+    async def send(message):
+        if message.get("body"):
+            await asyncio.Event().wait()
+
+    async def download():
+        response = routes._Download(opened := pieces(), 9)
+        scope = {"type": "http", "asgi": {"spec_version": "2.3"}}
+        await asyncio.wait_for(response(scope, asyncio.Event().wait, send), 30)
+        return await anext(opened, "closed")
+
+    monkeypatch.setattr(routes, "_STALL", 0.01)
+    assert asyncio.run(download()) == "closed"
+
+
+def test_only_the_ready_tools_are_withheld():
+    from fumehood import Gate
+    from fumehood.server.kit import Kit, Tools
+
+    Tools("acme", None, None).register(gate := Gate())
+    gate.tool(lambda: None, name="register", tier=0)
+    assert list(Kit.withhold(None, gate).session().tools()) == ["register"]

@@ -10,7 +10,7 @@ from fastapi import FastAPI
 from fumehood.gate.gate import Gate
 from fumehood.server.kit.objects import Objects
 from fumehood.server.kit.sql import Sql
-from fumehood.server.kit.tools import Tools
+from fumehood.server.kit.tools import NAMES, Tools
 from fumehood.server.problems import Problem
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class Kit:
     def withhold(self, gate: Gate) -> Gate:
         """A copy without the tools, for the sandboxes of a key that may not call them itself."""
         bare = copy.copy(gate)
-        bare._tools = {name: entry for name, entry in gate._tools.items() if name not in vars(Tools)}
+        bare._tools = {name: entry for name, entry in gate._tools.items() if name not in NAMES}
         return bare
 
     async def _keep(self) -> None:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from fastapi import Body, Request, Response
 from starlette.responses import StreamingResponse
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from fumehood.audit.trail import failed
 from fumehood.errors import Denied
@@ -95,9 +95,13 @@ class _Download(StreamingResponse):
         self._pieces = pieces
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def promptly(message: Message) -> None:
+            """One that is not read would keep a deleted object on the disk for ever, outside the quota."""
+            await asyncio.wait_for(send(message), _STALL)
+
         async with aclosing(self._pieces):
-            with suppress(Problem):  # It is too late for a status, and the client sees it end short.
-                await super().__call__(scope, receive, send)
+            with suppress(Problem, TimeoutError):  # It is too late for a status, so it ends short.
+                await super().__call__(scope, receive, promptly)
 
 
 def _session(visit: Visit) -> Session:

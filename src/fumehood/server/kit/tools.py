@@ -85,3 +85,6 @@ class Tools:
 
     def _scope(self, session: Session) -> Scope:
         return Scope(self._tenant, session.task)
+
+
+NAMES = frozenset(name for name in vars(Tools) if name.startswith(("storage_", "sql_")))

@@ -47,11 +47,14 @@ _ADMITTED = re.compile(
 outlive its deadline. A comment that the two databases would end in different places does not match."""
 _SHUNNED = re.compile(
     r"""\b(?: pg_(?:try_)?advisory\w* | pg_logical_emit_message | pg_notify | lo_create? | lo_from_bytea
+            | fillfactor | autovacuum_\w+
             | query_to_xml\w* | ts_stat | ts_rewrite )\b | \bu&["] """,
     re.ASCII | re.IGNORECASE | re.VERBOSE,
 )
-"""Open to every role of PostgreSQL, these fill the whole cluster's table of locks, its log or its disk. The
-last row holds the only ways to call a function without spelling its name."""
+"""Open to every role of PostgreSQL, these fill the whole cluster's table of locks, its log or its disk, or
+tie up its autovacuum. The last row holds the only ways to call a function without spelling its name."""
+_TELLING = re.compile(r"\b(?:pg_stat\w*|(?:table|schema|database)_to_xml\w*)\b", re.ASCII | re.IGNORECASE)
+"""Counters and plans take in the rows that row-level security hides, so they tell what those hold."""
 
 
 class Sql:
@@ -74,7 +77,7 @@ class Sql:
         shared: bool,
         writes: bool,
     ) -> dict[str, Any]:
-        job: dict[str, Any] = {"statement": statement, "verb": _verb(statement)}
+        job: dict[str, Any] = {"statement": statement, "verb": _verb(statement, shared)}
         job |= {"parameters": _checked(parameters), "seconds": seconds, "shared": shared, "writes": writes}
         if shared and not self._cluster:
             raise Problem(400, "shared tables need PostgreSQL, and this server uses SQLite")
@@ -84,6 +87,7 @@ class Sql:
             row = await self._own(scope)
             if self._cluster:
                 job["login"] = self._cluster.login(row.name, row.password, scope, seconds, shared)
+                job["turn"] = hash((self._server.id, row.name))
             else:
                 job["file"] = os.path.join(self._folder, f"{row.name}.db")
             answer = await self._perform(scope, job)
@@ -201,7 +205,7 @@ def _open_cluster(url: str) -> "Cluster":
         raise FumehoodError(f"cannot prepare the database of shared tables: {error}") from None
 
 
-def _verb(statement: str) -> str:
+def _verb(statement: str, shared: bool) -> str:
     if len(statement) > _LONGEST_TEXT:
         raise Problem(400, f"a statement can have {_LONGEST_TEXT} characters; give its data as parameters")
     _check_text(statement)
@@ -213,7 +217,10 @@ def _verb(statement: str) -> str:
         )
     if shunned := _SHUNNED.search(statement):
         raise Problem(400, f"{shunned[0]:.40} is not supported; if it is only text, give it as a parameter")
-    return match["verb"].lower()
+    verb = match["verb"].lower()
+    if shared and (verb == "explain" or _TELLING.search(statement)):
+        raise Problem(400, "EXPLAIN, pg_stat* and *_to_xml are not supported with shared tables")
+    return verb
 
 
 def _checked(parameters: Sequence[Value]) -> Sequence[Value]:

@@ -108,6 +108,8 @@ def on_sqlite(job: dict[str, Any], answer: dict[str, object]) -> None:
                 connection.execute("COMMIT")
                 answer["size"] = os.path.getsize(job["file"])
             answer["result"] = result
+    except UnicodeDecodeError as error:  # SQLite's complaint quotes a value that is not UTF-8.
+        raise Refusal(error.object[:500].decode(errors="replace")) from None
     except sqlite3.Error as error:
         name = getattr(error, "sqlite_errorname", "")
         if name.startswith(("SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_BUSY", "SQLITE_CORRUPT")):
@@ -132,6 +134,10 @@ class Postgres:
         self.close = self._link.finish
         if self._link.status != pq.ConnStatus.OK:
             raise Outage(self._link.get_error_message())
+
+    def take_turn(self) -> None:
+        """A statement whose caller hung up can run on until its deadline, though its worker is gone."""
+        self._do(f"SELECT 0 FROM pg_advisory_lock({self._job['turn']})")
 
     def read(self) -> dict[str, object]:
         self._do("BEGIN READ ONLY")  # And it is never committed.
@@ -225,6 +231,7 @@ def on_postgres(job: dict[str, Any], answer: dict[str, object]) -> None:
 
     try:
         with closing(Postgres(job)) as postgres:
+            postgres.take_turn()
             answer["result"] = postgres.write(answer) if job["writes"] else postgres.read()
     except OperationalError as error:
         raise Outage(error) from None
