@@ -4,10 +4,11 @@ import re
 import pytest
 from parts import eventually
 from server.dashboards import Viewer, embedded, recorded, words
+from starlette.requests import Request
 
 from fumehood import Policy
 from fumehood.promises import PROMISES
-from fumehood.server.dashboard import controls
+from fumehood.server.dashboard import assurance, controls
 from fumehood.server.keys import Key
 from fumehood.server.store.dashboard import verifications
 from fumehood.server.store.scope import Scope
@@ -50,13 +51,15 @@ def unmet(document=None, **changes):
 @pytest.mark.parametrize(
     ("control", "document", "changes"),
     [
-        ("files", {"files": {"write": ["/srv/shared"]}}, {}),
+        ("files neighbours", {"files": {"write": ["/srv/shared"]}}, {}),
         ("neighbours", {}, {"shares_landlock": True}),
         ("waivers", {"accept_unenforced": ["FS-4"]}, {}),
         ("hosts", {"network": {"allow": ["*"], "require_tls": True}}, {}),
+        ("hosts", {"network": {"ask_unlisted": True, "require_tls": True}}, {}),
         ("tls", {"network": {"allow": ["api.example.com"]}}, {}),
         ("secrets", {"env": {"pass": ["AWS_*"]}}, {}),
         ("output", {"filters": {"output": [{"scan": "secrets", "action": "flag"}]}}, {}),
+        ("output", {"filters": {"output": [{"scan": "secrets", "severity": "critical"}]}}, {}),
         ("space", {"limits": {"time": "1min", "cpus": 1, "memory": "none"}}, {}),
         ("time", {"limits": {"cpus": 1}}, {}),
         ("cpus", {"limits": {"time": "1min"}}, {}),
@@ -71,7 +74,13 @@ def unmet(document=None, **changes):
 )
 def test_each_weakened_setting_loses_its_own_tick(control, document, changes):
     assert unmet() == []
-    assert unmet(document, **changes) == [control]
+    assert unmet(document, **changes) == control.split()
+
+
+def test_a_local_viewer_does_not_make_an_open_server_private():
+    headers = [(b"host", b"localhost:8787")]
+    request = Request({"type": "http", "path": "/", "headers": headers, "client": ("127.0.0.1", 1)})
+    assert [assurance._is_local(request, host) for host in ("127.0.0.1", "0.0.0.0")] == [True, False]
 
 
 @pytest.mark.parametrize("verdict", ["broken", "not shown", "unkept", "waived"])

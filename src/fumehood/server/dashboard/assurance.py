@@ -44,7 +44,7 @@ async def compliance(visit: Visiting, request: Request) -> Response:
             keys=[key for key in issued if not key.fault],
             has_row_security=server.database.is_shared,
             shares_landlock=server.backend == "landlock" and server.settings.share_landlock,
-            is_private_line=request.url.is_secure or _is_local(request),
+            is_private_line=request.url.is_secure or _is_local(request, server.settings.host),
             is_chain_whole=chain.is_whole if chain else None,
             verdicts=current.verdicts if current else {},
         )
@@ -61,10 +61,10 @@ async def verify(visit: Visiting, request: Request) -> Response:
     return pages.onward("/compliance")
 
 
-def _is_local(request: Request) -> bool:
+def _is_local(request: Request, listening: str) -> bool:
     """A proxy on this machine connects over loopback too, but passes on the name that the browser used."""
     try:
-        names = (request.client.host if request.client else "", request.url.hostname or "")
+        names = (listening, request.client.host if request.client else "", request.url.hostname or "")
         return all(name == "localhost" or ipaddress.ip_address(name).is_loopback for name in names)
     except ValueError:
         return False

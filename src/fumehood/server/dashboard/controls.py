@@ -49,7 +49,13 @@ def _limited(*names: str) -> Setting:
 
 
 def _removes_secrets(stage: Sequence[Filter]) -> bool:
-    return any(each.scan == "secrets" and each.action != "flag" and each.tools is None for each in stage)
+    """No credential is rated below medium, so that severity misses none."""
+    thorough = (each for each in stage if each.tools is None and each.severity in ("low", "medium"))
+    return any(each.scan == "secrets" and each.action != "flag" for each in thorough)
+
+
+def _writes_on_host(facts: Facts) -> bool:
+    return any(each.startswith(("/", "~", "..")) for each in facts.policy.files.write)
 
 
 CONTROLS = {
@@ -58,17 +64,17 @@ CONTROLS = {
             "files",
             "The host's files cannot be changed, or read beyond the grants",
             "FS-1 FS-2 FS-3 FS-10",
-            Setting(
-                "files.write names no folder of the host",
-                lambda facts: not any(each.startswith(("/", "~", "..")) for each in facts.policy.files.write),
-            ),
+            Setting("files.write names no folder of the host", lambda facts: not _writes_on_host(facts)),
         ),
         Control("privilege", "A workload has no privilege, and gains none", "PRIV-1 PRIV-2 PRIV-3"),
         Control(
             "neighbours",
             "Sandboxes cannot reach one another",
             "PROC-1 PROC-2 STATE-1 STATE-2 NET-2",
-            Setting("tenants do not share the landlock back end", lambda facts: not facts.shares_landlock),
+            Setting(
+                "tenants do not share the landlock back end, nor sandboxes a folder of files.write",
+                lambda facts: not (facts.shares_landlock or _writes_on_host(facts)),
+            ),
         ),
         Control(
             "waivers",
@@ -82,9 +88,10 @@ CONTROLS = {
             "Only listed hosts can be reached",
             "NET-1 NET-3 NET-4 NET-5 NET-6",
             Setting(
-                "no rule of network.allow is for every host",
+                "no rule of network.allow is for every host, and network.ask_unlisted is off",
                 lambda facts: (
                     not any(r.host == "*" or r.host.endswith("/0") for r in facts.policy.network.allow)
+                    and not facts.policy.network.ask_unlisted
                 ),
             ),
         ),
@@ -178,7 +185,10 @@ CONTROLS = {
         Control(
             "transport",
             "Keys do not cross a network in the clear",
-            setting=Setting("this page came by https, or over loopback", lambda facts: facts.is_private_line),
+            setting=Setting(
+                "this page came by https, or the server listens only on loopback",
+                lambda facts: facts.is_private_line,
+            ),
         ),
     ),
 }

@@ -66,19 +66,12 @@ async def verification(visit: Visit) -> Verification:
 class Examinations:
     def __init__(self) -> None:
         self.chain: ChainCheck | None = None
-        self._chain_rests_until = 0.0
         self._reports: dict[str, tuple[Report, float]] = {}
-        self._checking, self._explaining = asyncio.Lock(), asyncio.Lock()
+        self._explaining = asyncio.Lock()
         self._is_verifying = False
 
-    async def check_chain(self, server: Server) -> ChainCheck:
-        """However often it is asked for, it takes at most a tenth of the time."""
-        async with self._checking:
-            if not self.chain or time.monotonic() >= self._chain_rests_until:
-                began = time.monotonic()
-                self.chain = ChainCheck(*await server.records.chain(), time.time())
-                self._chain_rests_until = began + 10 * (time.monotonic() - began)
-            return self.chain
+    async def check_chain(self, server: Server) -> None:
+        self.chain = ChainCheck(*await server.records.chain(), time.time())
 
     async def radius(self, visit: Visit) -> tuple[Report, float]:
         subject = subject_of(visit)
@@ -119,7 +112,7 @@ class Examinations:
             said = await _examine(
                 visit, "verify", visit.tenant.policy, lambda done: _note(server, scope, "running", done=done)
             )
-            with suppress(Problem):  # Someone else may be checking it.
+            with suppress(Problem):  # The verdicts are worth keeping without it.
                 await self.check_chain(server)
             result = Result(subject_of(visit), time.time(), msgspec.json.decode(said), self.chain)
             await _note(server, scope, "finished", result=msgspec.json.encode(result).decode())
