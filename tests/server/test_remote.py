@@ -2,12 +2,16 @@
 
 import asyncio
 import gc
+import json
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import make_dataclass
 
 import pytest
 from egress.servers import Web
@@ -156,6 +160,10 @@ def test_both_ends_tools_are_functions_in_cells(acme, far):
     assert box.run_code("try: look_up('')\nexcept KeyError as e: print(e)").stdout == "'empty'\n"
     refused = box.run_code("send('bo')")
     assert (refused.error.name, [each.rule for each in refused.denials]) == ("Denied", ["tools.send.tier"])
+    assert "200000 values" in box.run_code("look_up('a', 300_000)").error.message
+    with pytest.raises(ValueError, match="200000 values"):
+        box.run_code("x", inputs={"x": [0] * 300_000})
+    assert box.run_code("len(x)", inputs={"x": '\\",' * 300_000}).value == 900_000
     assert session.labels == set()
     assert box.run_code("storage_put('k', 'v'); storage_get('k')").value == "v"
     assert session.labels == {"untrusted", "private"}
@@ -182,8 +190,45 @@ def test_the_tenants_rules_and_filters_hold(join, far, tmp_path):
     heard, say = [], "echo ada@example.com"
     results = box.run(say), box.run(say, on_stdout=heard.append), box.spawn(say).wait()
     assert {result.stdout for result in results} == {"".join(heard)} == {"[REDACTED:email]\n"}
+    (unheeded := box.spawn(say)).close_stdin()
+    eventually(lambda: unheeded.exit_code is not None)
+    assert (box.run("true").flags, len(unheeded.wait().flags)) == ([], 1)
     result = box.run_code("'ada@example.com'")
     assert (result.value, len(result.flags)) == ("[REDACTED:email]", 1)
+
+
+@embedded
+def test_a_tools_types_need_no_place_in_the_tenants_modules(join, far):
+    gate, point = Gate(), make_dataclass("Point", [("x", int)])
+
+    @gate.tool(tier=0)
+    def origin() -> point:
+        return point(0)
+
+    assert far(join({"code": {"modules": ["json"]}}), gate.session()).run_code("origin()").value == {"x": 0}
+
+
+@embedded
+def test_the_command_line(acme, tmp_path):
+    def cli(name, *argv, key=acme.keys["agent"]):
+        variables = os.environ | {"FUMEHOOD_URL": acme.served.url, "FUMEHOOD_API_KEY": key}
+        argv = [sys.executable, "-m", "fumehood", name, "--backend", "remote", *argv]
+        done = subprocess.run(argv, env=variables, cwd=tmp_path, input=b"in", capture_output=True, timeout=90)
+        return done.returncode, (done.stdout + done.stderr).decode()
+
+    (tmp_path / "ours").touch()
+    assert cli("run", "--", "sh", "-c", "ls; cat; exit 3") == (3, "in")
+    status, said = cli("doctor", "--json")
+    assert (status, json.loads(said)["backend"], len(json.loads(said)["promises"]) > 10) == (
+        0,
+        "remote",
+        True,
+    )
+    status, said = cli("doctor", key="fh_unknown")
+    assert (status, "do not work on the server: denied by keys" in said) == (1, True)
+    for name in ("verify", "explain"):
+        status, said = cli(name)
+        assert (status, "run it on the server" in said) == (125, True)
 
 
 @embedded
@@ -201,6 +246,7 @@ def test_a_policy_narrows_the_ceiling_and_never_widens_it(join, far):
     assert {id: each.level for id, each in kept.items()} == {id: each.level for id, each in here.items()}
 
 
+@embedded
 def test_an_approver_holds_a_call_past_its_time(join, far):
     acme = join({"commands": {"ask": ["echo"]}})
     box = far(acme)

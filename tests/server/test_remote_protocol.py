@@ -1,18 +1,16 @@
-"""Each end of the remote back end against another that misbehaves. The frames here are the released ones."""
+"""The remote back end's server, against a client that misbehaves. The frames are the released ones."""
 
+import asyncio
 import json
-import sys
-import threading
 from contextlib import ExitStack
 
 import pytest
 from parts import eventually
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
-from websockets.sync.server import serve
 
-from fumehood import Remote, Sandbox, SandboxError, Unsupported, wire
-from fumehood.promises import PROMISES
+from fumehood import wire
+from fumehood.backends.standin.guest import MOST_JOBS, StandIn
 
 embedded = pytest.mark.parametrize("stores", ["embedded"])
 
@@ -20,6 +18,15 @@ embedded = pytest.mark.parametrize("stores", ["embedded"])
 def dial(member, subprotocol="fumehood.v1", **options):
     address, key = f"ws{member.served.url[4:]}/v1/remote", {"X-API-Key": member.keys["agent"]}
     return connect(address, subprotocols=[subprotocol], additional_headers=key, proxy=None, **options)
+
+
+def described(name, declaration="def t():"):
+    tool = {"name": name, "about": "", "declaration": declaration}
+    return tool | {"positional": [], "names_if_closed": [], "texts": []}
+
+
+def line(code, offer=None):
+    return json.dumps([code, None, 1000, offer]).encode() + b"\n"
 
 
 class Client:
@@ -64,13 +71,13 @@ def test_refusals_come_before_the_upgrade(acme):
 
 @embedded
 def test_no_request_reaches_the_guest_unjudged(join, client):
-    acme = join({"code": {"deny_at": 20}, "files": {"deny": ["*.pem"]}, "limits": {"time": "2s"}})
+    acme = join({"code": {"deny_at": 20}, "files": {"deny": ["*.pem"]}, "limits": {"time": "20s"}})
     ask, cell = client(acme).ask, {"job": "cell", "language": "python"}
     assert ask({"job": "command", "command": "echo hi"})[wire.STDOUT] == b"hi\n"
-    assert b'"limit":"time"' in ask({"job": "command", "command": "sleep 60", "time": 600})[wire.CONTROL]
+    hurried = client(join({"limits": {"time": "0.1s"}})).ask
+    assert b'"limit":"time"' in hurried({"job": "command", "command": "sleep 60", "time": 600})[wire.CONTROL]
     risky = "import os; os.system('rm -rf /')"
-    tool = {"name": "t", "about": "", "declaration": "def t():", "positional": [], "names_if_closed": []}
-    tool["texts"] = []
+    tool, hidden = described("t"), described("t", f"{risky} # '''")
     for request, given, refusal in (
         ({"job": "other"}, None, "does not understand"),
         ({"job": "file", "call": "write", "path": "a", "temporary": "/"}, None, "does not understand"),
@@ -79,10 +86,17 @@ def test_no_request_reaches_the_guest_unjudged(join, client):
         (cell, [risky, None, 1000], "code.deny_at"),
         (cell, ["1", None, 1000, json.dumps({"tools": [tool], "preamble": risky})], "code.deny_at"),
         (cell, ["1", None, 1000, json.dumps({"tools": [tool | {"name": "t; id"}]})], "a tool's name"),
+        (
+            cell,
+            ["1", None, 1000, json.dumps({"tools": [described("t", f"{risky} #")], "preamble": "'''"})],
+            "code.",
+        ),
         (cell, ["1", None, 1000, [[], [], risky]], "does not understand"),
     ):
         heard = ask(request, json.dumps(given).encode() + b"\n" if given else b"")
         assert refusal in heard[wire.CONTROL].decode(), request
+    offer = json.dumps({"tools": [described("a", "'''"), hidden]})
+    assert b"system" not in ask(cell, line("repr(t)", offer))[wire.REPLY]
     two = b"[\"1\", null, 1000]\n[\"open('smuggled', 'w')\", null, 1000]\n"
     assert json.loads(ask(cell, two)[wire.REPLY])[0] == 1
     assert wire.REPLY not in ask({"job": "file", "call": "list", "path": "."})
@@ -111,107 +125,58 @@ def test_actions_in_flight_are_bounded(acme, client):
     assert b"64 actions in flight" in crowd.ask({"job": "command", "command": "true"})[wire.CONTROL]
 
 
-@pytest.fixture
-def impostor():
-    """A server that starts well, and answers the first request with these messages."""
-    with ExitStack() as stack:
-
-        def impostor(*messages, promises=PROMISES):
-            terms = {"backend": "native", "promises": dict.fromkeys(promises, "enforced"), "limits": {}}
-
-            def talk(connection):
-                script = [
-                    [json.dumps({"type": "terms", "added later": 1, **terms})],
-                    [json.dumps({"type": "started", "id": "1", "home": "/home/user"})],
-                    messages,
-                ]
-                for answers, _ in zip(script, connection, strict=False):
-                    for each in answers:
-                        connection.send(each)
-
-            server = stack.enter_context(serve(talk, "127.0.0.1", 0, subprotocols=["fumehood.v1"]))
-            threading.Thread(target=server.serve_forever, daemon=True).start()
-            return Remote(f"http://127.0.0.1:{server.socket.getsockname()[1]}", "key")
-
-        yield impostor
-
-
-@pytest.mark.parametrize(
-    ("messages", "said"),
-    [
-        ([], "connection to its server was lost"),
-        (["[]"], "broke the protocol"),
-        ([wire.frame(9, wire.STDOUT, b"x")], "not open"),
-        ([wire.frame(1, wire.CALL, b'1 ["t",[],null]\n')], "unexpected frame"),
-        ([wire.frame(1, wire.CONTROL, b'{"limit": "\\u001b"}')], "malformed"),
-        (['{"type": "ended", "refusal": {"kind": "new", "message": "\\u001b[2J"}}'], r"^\\x1b\[2J$"),
-    ],
-)
-def test_a_server_is_not_believed(impostor, messages, said):
-    with Sandbox(backend=impostor(*messages)) as box, pytest.raises(SandboxError, match=said):
-        box.run("true")
-
-
-def test_a_server_is_held_to_the_promises(impostor):
-    with pytest.raises(Unsupported, match="NET-1"):
-        Sandbox(backend=impostor(promises=set(PROMISES) - {"NET-1"}))
-
-
-def test_a_key_never_travels_in_the_clear_unasked(monkeypatch):
-    with pytest.raises(Unsupported, match="insecure=True"):
-        Remote("http://sandboxes.test", "fh_key")
-    for url in ("http://localhost:1", "http://[::1]:1", "https://sandboxes.test/under/"):
-        assert "fh_key" not in repr(Remote(url, "fh_key"))
-    assert repr(Remote("http://sandboxes.test", "fh_key", insecure=True)) == "<Remote http://sandboxes.test>"
-    for url in (
-        "sandboxes.test",
-        "http://localhost@sandboxes.test",
-        "https://a.test:port",
-        "ftp://localhost",
-    ):
-        with pytest.raises(ValueError, match="URL"):
-            Remote(url, "fh_key")
-    monkeypatch.delenv("FUMEHOOD_URL", raising=False)
-    with pytest.raises(Unsupported, match="FUMEHOOD_URL"):
-        Sandbox(backend="remote")
-
-
-ELSEWHERE = """
-import _socket, os, select, signal, socket, sys
-import asyncio, ctypes, ssl, subprocess, tempfile, urllib.request
-for module, names in (
-    (os, "O_PATH O_TMPFILE O_NOATIME pidfd_open memfd_create eventfd pipe2 splice sched_getaffinity"),
-    (socket, "MSG_NOSIGNAL SOCK_CLOEXEC SO_PEERCRED"), (_socket, "MSG_NOSIGNAL SOCK_CLOEXEC SO_PEERCRED"),
-    (select, "epoll POLLRDHUP"), (signal, "pidfd_send_signal"),
-):
-    for name in names.split():
-        delattr(module, name)
-sys.platform = "darwin"
-sys.modules |= dict.fromkeys("fastapi sqlalchemy httpx fumehood.linux fumehood.guest".split())
-from fumehood import AsyncSandbox, Gate, Remote, Sandbox
-url, key, folder = sys.argv[1:]
-gate = Gate()
-gate.tool(lambda n: n * 2, name="double", tier=0)
-with Sandbox(backend=Remote(url, key), session=gate.session()) as box:
-    box.run("echo hi > a")
-    box.files.download("a", f"{folder}/a")
-    box.snapshot(f"{folder}/saved")
-    box.restore(f"{folder}/saved")
-    box.files.upload(folder, "in")
-    print(box.run_code("double(open('in/a').read().strip())").value)
-async def main():
-    async with AsyncSandbox(backend=Remote(url, key)) as box:
-        print((await box.run("exit 3")).exit_code)
-asyncio.run(main())
-"""
+@embedded
+def test_a_tools_name_has_one_owner_for_good(acme, client):
+    cell, offer = {"job": "cell", "language": "python"}, json.dumps({"tools": [described("sql_query")]})
+    early, late = client(acme).ask, client(acme).ask
+    assert b"<tool t()>" in early(cell, line("repr(sql_query)", offer))[wire.REPLY]
+    assert b"NameError" in early(cell, line("sql_query"))[wire.REPLY]
+    assert b"<tool sql_query(" in late(cell, line("repr(sql_query)"))[wire.REPLY]
+    assert b"the server's sql_query already" in late(cell, line("1", offer))[wire.CONTROL]
+    records = acme.admin.get("/v1/records", params={"action": "run_code.tools"}).json()
+    assert {"tools": ["sql_query"]} in [each["record"].get("what") for each in records]
 
 
 @embedded
-def test_the_client_needs_nothing_of_linux(acme, start, tmp_path):
-    client = start(sys.executable, "-c", ELSEWHERE, acme.served.url, acme.keys["agent"], tmp_path, text=True)
-    assert client.communicate(timeout=100) == ("hihi\n3\n", "")
+def test_output_that_waits_for_the_client_is_bounded(join, client):
+    hoarder = client(join({"secrets": {"A": {"from": "env:PATH", "hosts": ["a.test"]}}}))  # It is held whole.
+    for number in range(10):
+        hoarder.open({"job": "command", "command": "head -c 15M /dev/zero; sleep 600"}, number=number)
+    assert "held more than 128MB" in hoarder.farewell()
 
 
-def test_a_missing_extra_is_named(program):
-    script = "sys.modules['websockets'] = None; Sandbox(backend=Remote('http://127.0.0.1:1', 'key'))"
-    assert "needs fumehood's `remote` extra" in program(script).stderr.read()
+def test_a_flood_of_frames_leaves_the_loop_to_others():
+    async def main():
+        async def send(frames):
+            pass
+
+        for frames in (
+            wire.frame(0, wire.EOF) * 20_000,
+            b"".join(wire.frame(number, wire.OPEN, b"{}") for number in range(MOST_JOBS + 10)),
+        ):
+            guest = StandIn(lambda job: asyncio.Event().wait(), send)
+            flood = asyncio.create_task(guest.receive(frames))
+            await asyncio.sleep(0)
+            assert not flood.done()
+            flood.cancel()
+            await guest.close()
+
+    asyncio.run(main())
+
+
+def test_the_end_does_not_wait_for_a_client_that_does_not_read():
+    async def main():
+        async def engine(job):
+            raise ValueError
+
+        async def send(frames):
+            sending.set()
+            await asyncio.Event().wait()
+
+        guest, sending = StandIn(engine, send), asyncio.Event()
+        await guest.receive(wire.frame(1, wire.OPEN, b"{}"))
+        await sending.wait()
+        closing = asyncio.create_task(guest.close())
+        assert closing in (await asyncio.wait([closing], timeout=20))[0]
+
+    asyncio.run(main())

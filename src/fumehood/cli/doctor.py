@@ -9,6 +9,7 @@ import sys
 import tempfile
 import textwrap
 import warnings
+from collections.abc import Callable
 from typing import NamedTuple
 
 from fumehood import __version__
@@ -58,20 +59,30 @@ def main(argv: list[str]) -> int:
 
 def _examine(backend: str) -> _Findings:
     findings = _Findings({}, [], {"backend": None, "passed_over": ""})
+    warnings.simplefilter("ignore", FumehoodWarning)  # The table says it all.
     try:
+        if backend == "remote":
+            findings.choice.update(backend=backend)
+            with Sandbox(backend=backend) as box:
+                findings.keeping.update(box._core.afar.choice.keeping)
+                _try(box, lambda: any(each.path == "trial" for each in box.files.list()))
+            return findings
         with tempfile.TemporaryDirectory(prefix="fumehood-doctor-") as workspace:
             plan = make_plan(Policy.from_dict({"limits": _EVERY_LIMIT}), workspace, ())
             choice = choose(resolve(backend), plan)
             findings.keeping.update(choice.keeping)
             findings.choice.update(backend=choice.backend.name, passed_over=choice.passed_over)
-            warnings.simplefilter("ignore", FumehoodWarning)  # The table says it all.
             with Sandbox("standard", workspace=workspace, backend=backend) as box:
-                results = box.run("echo ok > trial", timeout=30), box.run_code("6 * 7", timeout=30)
-            if results[1].value != 42 or not os.path.exists(f"{workspace}/trial"):
-                raise SandboxError(f"a sandbox starts, but a trial command or cell fails in it: {results}")
+                _try(box, lambda: os.path.exists(f"{workspace}/trial"))
     except (FumehoodError, OSError) as error:
         findings.problems.append(str(error))
     return findings
+
+
+def _try(box: Sandbox, has_written: Callable[[], bool]) -> None:
+    results = box.run("echo ok > trial", timeout=30), box.run_code("6 * 7", timeout=30)
+    if results[1].value != 42 or not has_written():
+        raise SandboxError(f"a sandbox starts, but a trial command or cell fails in it: {results}")
 
 
 def _as_json(host: dict[str, str], findings: _Findings) -> dict[str, object]:
@@ -90,19 +101,20 @@ def _as_json(host: dict[str, str], findings: _Findings) -> dict[str, object]:
 
 
 def _as_text(host: dict[str, str], findings: _Findings) -> str:
+    where = "on the server" if findings.choice["backend"] == "remote" else "here"
     sections = (
         ["fumehood {version} on {system}, Python {python}; state in {state}".format(**host)],
         _table(findings.keeping),
         _remedies(findings.keeping),
         _about_native(findings),
-        [f"Sandboxes do not work here: {problem}" for problem in findings.problems]
+        [f"Sandboxes do not work {where}: {problem}" for problem in findings.problems]
         or [f"A trial sandbox ran a command and a cell on the {findings.choice['backend']} back end."],
     )
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
 def _profile(findings: _Findings) -> str | None:
-    if findings.choice["backend"] == "native" or sys.platform != "linux":
+    if findings.choice["backend"] in ("native", "remote") or sys.platform != "linux":
         return None
     from fumehood.backends.local.diagnosis import apparmor_profile
 

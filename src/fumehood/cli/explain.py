@@ -47,6 +47,7 @@ def main(argv: list[str]) -> int:
         parser.error("--review needs a host folder as the workspace, and --private has none")
     if options.against is not None and (given := [flag for flag in _OF_A_START if getattr(options, flag)]):
         parser.error(f"--against compares the policies alone, so --{given[0]} would have no effect")
+    run.refuse_remote(options.backend, "explain")
     policy = run.named_policy(options)
     if options.against is None:
         report = explain(_situation(policy, options))

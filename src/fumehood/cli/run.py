@@ -11,7 +11,7 @@ from fumehood.backends.choice import Auto
 from fumehood.backends.interface import Backend
 from fumehood.cli import DENIED, FAILED, say
 from fumehood.cli.relay import Abandoned, Relay
-from fumehood.errors import Denied, PolicyError, SandboxError
+from fumehood.errors import Denied, PolicyError, SandboxError, Unsupported
 from fumehood.hostpaths import within
 from fumehood.policy import Policy, format_duration, format_size, resolve, with_flags
 from fumehood.policy.paths import absolute
@@ -100,8 +100,11 @@ def main(argv: list[str], head_start: "Template | None" = None) -> int:
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
     if not command or not command[0]:
         parser.error("name a command to run, as in: fumehood run -- ls -l")
-    workspace = current_folder()
-    policy = mind_the_home_folder(named_policy(options), workspace)
+    is_afar = options.backend == "remote"
+    if is_afar and options.review:
+        parser.error("--review holds changes to this folder, which a sandbox on a server does not see")
+    workspace, policy = None if is_afar else current_folder(), named_policy(options)
+    policy = mind_the_home_folder(policy, workspace) if workspace else policy
     backend = _backend(options.backend, head_start)
     asker = _asker(policy)
     named, session, relay = (None, asker.session, asker.relay) if asker else (policy, None, Relay)
@@ -120,7 +123,7 @@ def main(argv: list[str], head_start: "Template | None" = None) -> int:
             _print_json(_as_json(Result(exit_code=DENIED, denials=[denied.decision], usage=Usage(0, 0))))
         raise
     if not options.json:
-        _comment(result, policy, command)
+        _comment(result, box.policy, command)
     report = _as_json(result) if options.json else {}
     if options.review:
         from fumehood.cli.review import after_run
@@ -164,6 +167,14 @@ def _backend(name: str, head_start: "Template | None") -> str | Backend:
     from fumehood.backends.native.backend import Native
 
     return cast(Backend, Auto(Native._around(head_start))) if name == "auto" else Native._around(head_start)
+
+
+def refuse_remote(backend: str | None, command: str) -> None:
+    if backend == "remote":
+        raise Unsupported(
+            f"`fumehood {command}` examines the host that it runs on, so run it on the server; "
+            "`fumehood doctor --backend remote` shows what the server says that it enforces"
+        )
 
 
 def current_folder() -> str:

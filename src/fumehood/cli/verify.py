@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 
-from fumehood.cli.run import current_folder, mind_the_home_folder
+from fumehood.cli.run import current_folder, mind_the_home_folder, refuse_remote
 from fumehood.errors import FumehoodError
 from fumehood.escape import printable
 from fumehood.policy import resolve
@@ -39,6 +39,7 @@ def main(argv: list[str]) -> int:
         select(options.promises)
     except ValueError as error:
         parser.error(str(error))
+    refuse_remote(options.backend, "verify")
     named = os.environ.get("FUMEHOOD_POLICY") or None if options.policy is None else options.policy
     request = _request(options, is_default=named is None)
     started = time.monotonic()

@@ -5,19 +5,21 @@ The server keeps the network, so the session's labels travel with the frames in 
 
 import errno
 import signal
+import time
 from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import msgspec
 from msgspec.structs import asdict, replace
 
-from fumehood import wire
+from fumehood import clock, wire
 from fumehood.backends.choice import Choice, choose
 from fumehood.backends.interface import Backend
 from fumehood.backends.plan import HOME, Plan, wants_network
 from fumehood.backends.remote import messages, wish
 from fumehood.backends.remote.backend import Remote
-from fumehood.backends.standin.remarks import Remarks, Ruling
+from fumehood.backends.standin.remarks import Refusal, Remarks, Ruling
 from fumehood.decision import Decision
 from fumehood.errors import SandboxError
 from fumehood.escape import printable
@@ -38,12 +40,21 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _LEAST_EXCUSE, _CROWD = 1.0, 48
+_PATIENCE = 30.0
+"""For a server to start or stop an action."""
+_DISOBEYED = Refusal("failed", "the server did not stop an action when told to, so the sandbox was ended")
 _decode_remarks = msgspec.json.Decoder(Remarks).decode
 
 
 class _Channel(Channel):
     remarks: Remarks | None = None
     is_lasting = False
+    excused = 0.0
+    """How much of its time has not run, on the server's word that a question was waiting."""
+
+    def __init__(self, link: Link, number: int, window: int) -> None:
+        super().__init__(link, number, window)
+        self.waited = cast(_Link, link).call.waited()
 
     def receive(self, kind: int, body: bytes) -> None:
         if kind == wire.CONTROL:
@@ -60,9 +71,34 @@ class _Channel(Channel):
         self.is_lasting &= "stop" not in order
         super().control(**order)
 
+    def abandon(self) -> None:
+        if not (self.abandoned or self.over()):
+            cast(_Link, self._link).watch(self)
+        super().abandon()
+
 
 class _Link(Link):
     channel_type = _Channel
+    call: "Call"
+    _reads = 0
+
+    def receive(self, data: bytes) -> None:
+        self._reads += 1
+        super().receive(data)
+
+    def watch(self, channel: Channel, is_late: bool = False) -> None:
+        """Nobody keeps the deadline of an abandoned action, and yet others may be waiting for its end."""
+        clock.later(_PATIENCE, partial(self._look, channel, self._reads, is_late))
+
+    def _look(self, channel: Channel, reads: int, was_late: bool) -> None:
+        if channel.over():
+            return
+        is_late = reads != self._reads or not self.call.has_unread()  # An idle sandbox reads nothing.
+        if is_late and was_late:
+            self.call.farewell = _DISOBEYED
+            self.call.kill()
+        else:
+            self.watch(channel, is_late)
 
 
 class _Offers(Offers):
@@ -82,7 +118,6 @@ class Afar(Core):
         super().__init__(policy, *others)
         self.link = _Link()
         self._narrows = bool(policy or self.session) or self.policy is not Policy.preset("standard")
-        self._flags: list[Decision] = []
         if self.session:
             self.notebooks.offers = _Offers(self.session, self.policy)
 
@@ -104,7 +139,9 @@ class Afar(Core):
         self._call = call = cast(Remote, self._backend)._dial(hello)
         if self.session:
             call.flow = self.session._flow
-        return choose(call, self.plan)
+        cast(_Link, self.link).call = call
+        self.choice = choose(call, self.plan)
+        return self.choice
 
     def _launch(self, backend: Backend, networked: bool) -> None:
         assert self._call
@@ -124,8 +161,8 @@ class Afar(Core):
 
     def scrubbed(self, result: T) -> T:
         if isinstance(result, Result):
-            flags, self._flags = self._flags, []
-            result = replace(result, flags=flags, labels=self.labels)
+            flags, denials = ([d for d in result.denials if d.effect == e] for e in ("allow", "deny"))
+            result = replace(result, flags=flags, denials=denials, labels=self.labels)
         return super().scrubbed(result)
 
     def failure(self) -> SandboxError:
@@ -137,7 +174,6 @@ class Afar(Core):
     def observe(self, execution: Execution, request: dict[str, Any], is_live: bool) -> None:
         """With nobody listening, the server sends what its filters have left of the whole result."""
         request["live"] = is_live
-        execution.excused = self._waited()
 
     def admit(self, action: Action) -> Steps[int]:
         """The server takes only so many at once. A tool's action never waits: a cell is waiting for it."""
@@ -152,19 +188,29 @@ class Afar(Core):
         return len(channels) >= _CROWD and not all(each.is_lasting for each in channels.values())
 
     def await_start(self, channel: Channel) -> Steps[None]:
-        cast(_Channel, channel).is_lasting = True
+        ours, began, earlier = cast(_Channel, channel), time.monotonic(), self._waited()
+        ours.is_lasting = True
         try:
-            yield Until(lambda: cast(_Channel, channel).remarks or channel.ending)
+            while not (ours.remarks or channel.over()):
+                deadline = began + _PATIENCE + min(self._waited() - earlier, self.policy.approvals.timeout)
+                if time.monotonic() >= deadline:
+                    self.break_off("the server did not start a process in time, so the sandbox was ended")
+                yield Until(lambda: ours.remarks or channel.ending, deadline)
         except BaseException:
             channel.abandon()
             raise
-        if not cast(_Channel, channel).remarks and not channel.ending:
+        if not (ours.remarks or channel.ending):
             raise self.failure()
         self.remarks(channel)
 
     def excuse(self, execution: Execution) -> float:
-        earlier, execution.excused = execution.excused, self._waited()
-        return max(execution.excused - earlier, _LEAST_EXCUSE) if execution.excused > earlier else 0.0
+        """The server could say for ever that it is asking, so our own approvals.timeout bounds the sum."""
+        channel = cast(_Channel, execution.channel)
+        earlier, channel.waited = channel.waited, self._waited()
+        more = max(channel.waited - earlier, _LEAST_EXCUSE) if channel.waited > earlier else 0.0
+        more = max(min(more, self.policy.approvals.timeout - channel.excused), 0.0)
+        channel.excused += more
+        return more
 
     def remarks(self, channel: Channel) -> Remarks:
         remarks = cast(_Channel, channel).remarks or Remarks()
@@ -177,10 +223,11 @@ class Afar(Core):
         execution.limit = execution.limit or remarks.limit
         execution.truncated |= remarks.truncated
         execution.denials = [Decision("deny", *each) for each in _shown(remarks.denials)]
-        self._flags = [Decision("allow", *each) for each in _shown(remarks.flags)]
+        # An execution has no place for flags, so they travel here until `scrubbed` parts them.
+        execution.denials += [Decision("allow", *each) for each in _shown(remarks.flags)]
 
     def _waited(self) -> float:
-        return self._call.waited() if self._call else 0.0
+        return cast(_Link, self.link).call.waited()
 
 
 def _shown(rulings: Iterable[Ruling]) -> Iterable[Ruling]:

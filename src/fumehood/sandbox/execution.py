@@ -57,8 +57,6 @@ def seconds_allowed(core: Core, timeout: Timeout) -> float | None:
 
 
 class Execution:
-    excused = 0.0
-
     def __init__(
         self,
         core: Core,

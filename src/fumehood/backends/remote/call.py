@@ -41,6 +41,19 @@ class _Problem(msgspec.Struct):
     rule: str = ""
 
 
+class _Direct(ClientConnection):
+    def handshake(self, *given: Any, **named: Any) -> None:
+        """Left to itself, websockets follows a redirect to any host and port."""
+        try:
+            super().handshake(*given, **named)
+        except InvalidStatus as refused:
+            raise _Refused(refused.response.status_code, bytes(refused.response.body)) from None
+
+
+class _Refused(Exception):
+    pass
+
+
 def connect_to(
     address: str, shown: str, key: str, ssl: SSLContext | None, is_near: bool
 ) -> tuple[ClientConnection, ExitStack]:
@@ -51,7 +64,8 @@ def connect_to(
             address,
             ssl=ssl,
             subprotocols=[Subprotocol(messages.SUBPROTOCOL)],
-            additional_headers={"Authorization": f"Bearer {key}"},  # This one follows no redirect elsewhere.
+            additional_headers={"Authorization": f"Bearer {key}"},
+            create_connection=_Direct,
             user_agent_header="fumehood-remote",
             proxy=None if is_near else True,
             compression=None,
@@ -62,13 +76,15 @@ def connect_to(
             logger=_unheard,
         )
         return stack.enter_context(opening), stack
-    except InvalidStatus as refused:
-        raise _refusal(refused.response.status_code, bytes(refused.response.body), shown).error() from None
+    except _Refused as refused:
+        raise _refusal(shown, *refused.args).error() from None
     except (OSError, ValueError, WebSocketException) as error:
         raise Refusal("failed", fitted(f"cannot reach the server at {shown}: {error}")).error() from None
 
 
-def _refusal(status: int, body: bytes, shown: str) -> Refusal:
+def _refusal(shown: str, status: int, body: bytes) -> Refusal:
+    if 300 <= status < 400:
+        return Refusal("failed", f"{shown} answered with a redirect, which is not followed; check the URL")
     try:
         problem = msgspec.json.decode(body, type=_Problem)
     except (msgspec.DecodeError, ValueError, RecursionError):
@@ -111,6 +127,12 @@ class Call:
         total, since = self._waiting
         return total if since is None else total + time.monotonic() - since
 
+    def has_unread(self) -> bool:
+        try:
+            return bool(self.stream.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT))
+        except OSError:
+            return False
+
     def refresh(self) -> None:
         pass
 
@@ -127,12 +149,17 @@ class Call:
         if self._far:
             self.kill()
             self._over.wait(_PARTING)
-            with suppress(OSError):  # A thread may be stuck in sending to a server that does not read.
-                self._connection.socket.shutdown(socket.SHUT_RDWR)
             self._far.close()
+        self._hang_up()
         self._closing.close()
 
+    def _hang_up(self) -> None:
+        """A thread may be stuck in sending to a server that does not read."""
+        with suppress(OSError):
+            self._connection.socket.shutdown(socket.SHUT_RDWR)
+
     def _exchange(self, message: msgspec.Struct, expected: type[T]) -> T:
+        patience = clock.later(_ANSWERING, self._hang_up)
         try:
             with suppress(ConnectionClosed):  # Its reason is still to be read.
                 self._say(message)
@@ -147,6 +174,8 @@ class Call:
             if isinstance(error, msgspec.DecodeError | RecursionError):
                 raise _BROKEN.error() from None
             raise
+        finally:
+            patience.cancel()
 
     def _say(self, message: msgspec.Struct) -> None:
         self._connection.send(msgspec.json.encode(message), text=True)

@@ -1,6 +1,7 @@
 """Give each OPEN to an engine as a job. Unlike a real guest, this believes nothing that its caller sends."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
@@ -14,6 +15,8 @@ from fumehood.wire import values
 
 MOST_JOBS = 64
 _LONGEST_REQUEST, _LONGEST_ORDER, _WIDEST_WINDOW = 2 << 20, 1 << 10, 8 << 20
+_FRAMES_A_SECOND, _BURST, _CROWDING = 20_000, 0.01, 200
+"""The burst is in seconds. A request that finds no room counts as `_CROWDING` frames."""
 _NO_REMARKS = Remarks()
 
 
@@ -34,10 +37,19 @@ class StandIn:
         self._parser, self._begun = wire.Parser(), b""
         self._jobs: dict[int, tuple[Job, asyncio.Future[Outcome]]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
+        self._paid_until = 0.0
+
+    async def pace(self, frames: int = 1) -> None:
+        """Frames count against no quota, so a flood of them has to wait, and leaves the loop to others."""
+        now = time.monotonic()
+        self._paid_until = max(self._paid_until, now) + frames / _FRAMES_A_SECOND
+        if self._paid_until - now > _BURST:
+            await asyncio.sleep(self._paid_until - now)
 
     async def receive(self, data: bytes) -> None:
         """Raises `wire.ProtocolError`. What comes for a job that has just ended is dropped."""
         for number, kind, body in self._parser.feed(data):
+            await self.pace()
             if kind == wire.OPEN:
                 await self._open(number, body)
             elif number in self._jobs and kind == wire.CONTROL:
@@ -46,10 +58,13 @@ class StandIn:
                 self._jobs[number][0].receive(kind, body)
 
     async def close(self) -> None:
-        for job, work in self._jobs.values():
+        """Nothing is left to be sent, since the caller may never read it."""
+        for job, _ in self._jobs.values():
             job.stop()
-            work.cancel()
-        await asyncio.gather(*self._tasks)
+        tasks: list[asyncio.Future[Any]] = [*(work for _, work in self._jobs.values()), *self._tasks]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _open(self, number: int, body: bytes) -> None:
         whole, self._begun = self._begun + body, b""
@@ -64,6 +79,7 @@ class StandIn:
         if len(self._jobs) >= MOST_JOBS:
             crowded = SandboxError(f"this sandbox has {MOST_JOBS} actions in flight already")
             await self._end(number, _refused(crowded))
+            await self.pace(_CROWDING)
             return
         self._jobs[number] = job, asyncio.ensure_future(self._engine(job))
         self._tasks.add(task := asyncio.create_task(self._attend(number)))

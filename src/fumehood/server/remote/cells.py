@@ -20,6 +20,7 @@ from fumehood.gate.actions import Action
 from fumehood.sandbox import cells, contexts, snapshots
 from fumehood.sandbox.results import Result
 from fumehood.sandbox.steps import Steps
+from fumehood.server import bodies
 from fumehood.server.fleet import Live
 from fumehood.server.remote import requests
 from fumehood.server.remote.errand import Errand
@@ -68,7 +69,7 @@ class Cells:
         if await errand.job.peek() == b"!":
             return await _snapshot(errand)
         async with self._reading:
-            line = await errand.job.line(MOST_HELD - self._held)
+            line = await errand.job.line(min(bodies.USUAL, MOST_HELD - self._held))
         self._held += len(line)
         try:
             steps, room, offer = await _aside_if_long(line, partial(_read, errand, request, line))
@@ -81,7 +82,7 @@ class Cells:
             self._held -= len(line)
         errand.is_done = True
         ours = [denial for denial in result.denials if denial not in callbacks.denials]
-        outcome = await errand.conclude(replace(result, denials=ours), request.live)
+        outcome = await errand.conclude(replace(result, denials=ours))
         said = errand.execution.captured[wire.REPLY] if errand.execution else b""
         await errand.job.write(wire.REPLY, await _aside_if_long(said, partial(_reply, result, room)))
         return outcome
@@ -93,6 +94,8 @@ async def _aside_if_long(line: bytes | bytearray, work: Callable[[], T]) -> T:
 
 def _read(errand: Errand, cell: Cell, line: bytes) -> tuple[Steps[Result], int, str | None]:
     """The action, the room that the client has for its reply, and the client's tools."""
+    if requests.count_values(line) > requests.MOST_VALUES:
+        raise ValueError(f"the inputs hold over {requests.MOST_VALUES} values; write them to a file instead")
     parts = values.unpack(line, tagged=cell.language != "bash")
     match [*parts, None][:4] if isinstance(parts, list) else None:
         case [str(code), dict() | None as inputs, int(room), str() | None as offer]:

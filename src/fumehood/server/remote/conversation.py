@@ -120,8 +120,8 @@ class Conversation:
             if not hearing.cancel():
                 hearing.result()
             await self._server.fleet.end(self._live, "its client closed it, or has gone")
-            self._server.upkeep.aside(guest.close())
             self._is_over = True
+            self._server.upkeep.aside(guest.close())
 
     async def _hear(self, guest: StandIn) -> None:
         assert self._live
@@ -133,6 +133,7 @@ class Conversation:
                     raise wire.ProtocolError("a message out of its turn")
                 elif not message.labels <= self._live.session.labels:
                     await asyncio.to_thread(self._live.box._core.mark, "the client's session", message.labels)
+                await guest.pace()
                 await asyncio.sleep(0)  # A client that never pauses must not keep the loop.
         except wire.ProtocolError as error:
             self._farewell = error

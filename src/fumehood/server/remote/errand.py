@@ -3,7 +3,9 @@
 import asyncio
 import codecs
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, TypeVar
 
 from fumehood import wire
@@ -11,7 +13,9 @@ from fumehood.backends.standin.guest import Outcome
 from fumehood.backends.standin.job import Job
 from fumehood.backends.standin.remarks import MOST_DECISIONS, Remarks, ruling
 from fumehood.gate.steps import Wait
-from fumehood.sandbox.execution import Execution, Listener
+from fumehood.policy import format_size
+from fumehood.sandbox.core import Core
+from fumehood.sandbox.execution import CEILING, Execution, Listener
 from fumehood.sandbox.results import Result
 from fumehood.sandbox.steps import Blocking, Steps
 from fumehood.server.fleet import Live
@@ -19,18 +23,50 @@ from fumehood.server.fleet import Live
 T = TypeVar("T")
 current: ContextVar["Errand | None"] = ContextVar("errand", default=None)
 _LANES = (wire.STDOUT, wire.STDERR)
+_MOST_HELD = 128 << 20
 _Verbatim = codecs.getincrementaldecoder("latin-1")
 
 
-def observe(execution: Execution, request: dict[str, Any], has_listeners: bool) -> None:
-    if (errand := current.get()) and not errand.execution:
-        errand.execution = execution
-        if has_listeners and not execution.screening:  # A listener is given text, and the client needs bytes.
-            execution._decoders = {lane: _Verbatim() for lane in _LANES}
+class Holdings:
+    """The output that a sandbox's errands hold between them. A client decides for how long."""
+
+    def __init__(self, core: Core) -> None:
+        self._core, self._executions = core, set[Execution]()
+        self._most = max(_MOST_HELD, 3 * (core.policy.limits.output or CEILING))
+        core.observe = self._observe
+
+    @contextmanager
+    def of(self, errand: "Errand") -> Iterator[None]:
+        current.set(errand)
+        try:
+            yield
+        finally:
+            if execution := errand.execution:
+                self._executions.discard(execution)
+                for held in execution.captured.values():  # It is in a cycle, and may be collected late.
+                    held.clear()
+
+    def _observe(self, execution: Execution, request: dict[str, Any], has_listeners: bool) -> None:
+        if (errand := current.get()) and not errand.execution:
+            errand.execution = execution
+            self._executions.add(execution)
+            execution.take = partial(self._take, execution, errand.is_streamed)  # type: ignore[method-assign]
+            if has_listeners and not execution.screening:  # A listener gets text, and the client needs bytes.
+                execution._decoders = {lane: _Verbatim() for lane in _LANES}
+
+    def _take(self, execution: Execution, is_streamed: bool) -> tuple[int, bytes]:
+        lane, data = Execution.take(execution)
+        if lane in _LANES and is_streamed and not execution.screening:
+            execution.captured[lane].clear()
+        elif sum(len(held) for each in self._executions for held in each.captured.values()) > self._most:
+            most = format_size(self._most)
+            self._core.break_off(f"its actions in flight held more than {most} of output; run fewer at once")
+        return lane, data
 
 
 class Errand:
     execution: Execution | None = None
+    is_streamed = False
 
     def __init__(self, live: Live, job: Job) -> None:
         self.live, self.core, self.job = live, live.box._core, job
@@ -39,7 +75,6 @@ class Errand:
         self._task = asyncio.current_task()
         self._piece, self._is_fed = b"", False
         self._given = bytearray()
-        current.set(self)
 
     async def stop(self) -> None:
         """One that runs is left to end, so that its result can say what was lost."""
@@ -54,18 +89,21 @@ class Errand:
         self.live.box._driver._flush()
 
     def listeners(self, is_live: bool) -> tuple[Listener, Listener]:
+        """Output is held only if nobody listens, and a filter or a secret calls for the whole of it."""
+
         def listener(lane: int) -> Listener:
             return lambda text: self.job.write(
                 lane, text.encode("utf-8" if self.core.screening else "latin-1")
             )
 
-        return (listener(wire.STDOUT), listener(wire.STDERR)) if is_live else (None, None)
+        self.is_streamed = is_live or not (self.core.screening or self.core.trail.scrub)
+        return (listener(wire.STDOUT), listener(wire.STDERR)) if self.is_streamed else (None, None)
 
-    async def conclude(self, result: Result, was_streamed: bool) -> Outcome:
+    async def conclude(self, result: Result) -> Outcome:
         """Hints stay out, since they tell of this host."""
         self.is_done = True
         for lane, data in (
-            () if was_streamed else zip(_LANES, (result.stdout_bytes, result.stderr_bytes), strict=True)
+            () if self.is_streamed else zip(_LANES, (result.stdout_bytes, result.stderr_bytes), strict=True)
         ):
             await self.job.write(lane, data)
         denials, flags = (

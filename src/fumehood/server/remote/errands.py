@@ -20,7 +20,7 @@ from fumehood.sandbox.sources import Feed
 from fumehood.server.fleet import Live
 from fumehood.server.remote import requests
 from fumehood.server.remote.cells import Cells
-from fumehood.server.remote.errand import Errand, observe
+from fumehood.server.remote.errand import Errand, Holdings
 from fumehood.server.remote.requests import Cell, Command, EndContext, File, Order
 
 _OPTIONS = {
@@ -37,11 +37,14 @@ class Errands:
     def __init__(self, live: Live, settle: Callable[[], Awaitable[None]]) -> None:
         self._live, self._settle, self._cells = live, settle, Cells(live)
         self.in_line = self._cells.in_line
-        live.box._core.observe = observe
+        self._holdings = Holdings(live.box._core)
 
     async def do(self, job: Job) -> Outcome:
-        errand = Errand(self._live, job)
-        match request := requests.parse(job.request, Command | Cell | EndContext | File):
+        with self._holdings.of(errand := Errand(self._live, job)):
+            return await self._do(errand)
+
+    async def _do(self, errand: Errand) -> Outcome:
+        match request := requests.parse(errand.job.request, Command | Cell | EndContext | File):
             case EndContext():
                 return await self._cells.end_context(errand, request)
             case File():
@@ -56,6 +59,7 @@ class Errands:
         job, act = errand.job, errand.live.act
         wiring = {"piped": request.piped, "merged": request.merged, "held": True}  # Held, so it is filtered.
         pty, silent = request.terminal or False, (None, None)
+        errand.is_streamed = True
         spawned = await act(
             commands.spawn(
                 errand.core, request.command, pty, request.env, request.cwd, request.time, silent, wiring
@@ -70,8 +74,8 @@ class Errands:
                 while chunk := await act(spawned.next_chunk()):
                     await job.write(wire.STDOUT if chunk.source == "stdout" else wire.STDERR, chunk.data)
             except Unsupported:  # A filter needs the whole of it.
-                return await errand.conclude(await act(spawned.wait(None)), was_streamed=False)
-            return await errand.conclude(await act(spawned.wait(None)), was_streamed=True)
+                errand.is_streamed = False
+            return await errand.conclude(await act(spawned.wait(None)))
         finally:
             feeding.cancel()
             spawned._channel.abandon()
@@ -112,7 +116,7 @@ async def _run(errand: Errand, request: Command) -> Outcome:
     steps = commands.run(
         errand.core, request.command, stdin, request.env, request.cwd, request.time, listeners
     )
-    return await errand.conclude(await errand.act(steps, errand.fetch), request.live)
+    return await errand.conclude(await errand.act(steps, errand.fetch))
 
 
 async def _file(errand: Errand, request: File) -> Outcome:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+MOST_VALUES = 200_000
 Seconds = Annotated[float, Meta(gt=0, lt=1e9)]
 Size = tuple[int, int]
 Language = Literal["python", "javascript", "bash"]
@@ -63,6 +64,12 @@ class Order(Struct, frozen=True, forbid_unknown_fields=True):
     resize: Size | None = None
     hang_up: Literal[9, 10] | None = None
     extend: float | None = None
+
+
+def count_values(line: bytes) -> int:
+    """Roughly, and without building them: each costs microseconds of the loop that all tenants share."""
+    outside = b"".join(line.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')[::2])
+    return sum(map(outside.count, (b",", b"[", b"{")))
 
 
 def parse(fields: object, kind: Any) -> Any:

@@ -9,11 +9,13 @@ import builtins
 import copy
 import hashlib
 import json
+import re
 from contextvars import ContextVar
 from itertools import count
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from fumehood import wire
 from fumehood.backends.remote import messages
@@ -23,6 +25,7 @@ from fumehood.gate.actions import Action
 from fumehood.gate.flow import Flow
 from fumehood.gate.gate import Entry
 from fumehood.gate.session import Session
+from fumehood.gate.shapes import TYPING
 from fumehood.gate.signature import Function
 from fumehood.policy import tools
 from fumehood.policy.actions import Tool
@@ -31,11 +34,14 @@ from fumehood.sandbox.offers import Offers
 from fumehood.sandbox.toolcalls import MOST_REFUSALS, CallingExecution
 from fumehood.server.fleet import Live
 from fumehood.server.remote.errand import Errand
-from fumehood.server.remote.requests import Cell
+from fumehood.server.remote.requests import MOST_VALUES, Cell, count_values
 from fumehood.wire import values
 
 _LONGEST_OFFER, _LONGEST_ANSWER, _RECORDED = 1 << 20, 4 << 20, 2000
-_FUTURE = "from __future__ import annotations"
+_FUTURE = "from __future__ import annotations\n"
+_USUAL_IMPORTS = re.compile(
+    rf"({_FUTURE})?(from enum import Enum\n)?(from typing import (({'|'.join(TYPING)})(, )?)+\n)?"
+)
 _READS = Tool(tier=0, returns=())
 _callbacks: ContextVar["Callbacks"] = ContextVar("callbacks")
 
@@ -74,6 +80,7 @@ class Lent(Offers):
         self._live, self._gate = live, live.session._gate
         self._tenants = dict(self._gate._tools)
         self._text: str | None = None
+        self._has_begun = False
         self._offer, self._declared = messages.Offer(), messages.Offer()
         self._borrowed: dict[str, messages.Tool] = {}
         super().__init__(copy.copy(live.session), live.box._core.policy)
@@ -82,19 +89,42 @@ class Lent(Offers):
     async def take(self, text: str | None, cell: Cell) -> None:
         """Python's declarations are code, so they are judged and recorded as a cell's is."""
         if text != self._text:
-            self._register(_parse(text))
+            offer = _parse(text)
+            await self._admit(Action("run_code.tools", {"tools": [tool.name for tool in offer.tools]}))
+            self._register(offer)
             self._text = text
-        if cell.language == "python" and (offer := self._offer) is not self._declared and offer.tools:
-            code = "\n".join((offer.preamble, *(f"{tool.declaration} ..." for tool in offer.tools)))
-            core = self._live.box._core
-            what = {"code": code[:_RECORDED], "sha256": hashlib.sha256(code.encode()).hexdigest()}
-            action = Action("run_code.tools", {**what}, language="python", code=code)
-            core.record_outcome(action.name, await self._live.act(core.admit(action)), {"ok": True})
+        self._has_begun = True
+        if cell.language == "python" and (offer := self._offer) is not self._declared:
+            # They run apart, so they are judged apart: joined, one's open quote could hide the other.
+            await self._judge(_USUAL_IMPORTS.sub("", offer.preamble, 1) if offer.preamble else "")
+            await self._judge(
+                "\n".join(f"{tool.declaration} ..." for tool in offer.tools if tool.declaration)
+            )
             self._declared = offer
 
+    async def _judge(self, code: str) -> None:
+        if code:
+            shown = self._live.box._core.trail.hidden(code)[:_RECORDED]
+            what: dict[str, object] = {"code": shown, "sha256": hashlib.sha256(code.encode()).hexdigest()}
+            await self._admit(Action("run_code.tools", what, language="python", code=code))
+
+    async def _admit(self, action: Action) -> None:
+        core = self._live.box._core
+        core.record_outcome(action.name, await self._live.act(core.admit(action)), {"ok": True})
+
     def _register(self, offer: messages.Offer) -> None:
+        """A name has one owner for good. Else a call, or an approval, could pass from one to the other."""
+        for name in [tool.name for tool in offer.tools if tool.name in self._tenants]:
+            if self._has_begun:
+                raise ValueError(
+                    f"this sandbox's cells have the server's {name} already; "
+                    "register yours before the first cell, or give it another name"
+                )
+            del self._tenants[name]
         entries = {tool.name: Entry(_Borrowed(tool), _READS) for tool in offer.tools}
         self._gate._tools, self._offer = self._tenants | entries, offer
+        self._made = {}  # The first is the whole tenant's.
+        self.session._known.clear()
         self._borrowed.clear()
         self._borrowed |= {tool.name: tool for tool in offer.tools}
 
@@ -102,7 +132,7 @@ class Lent(Offers):
         made, theirs = super().current(language), self._declared
         if language != "python" or not theirs.tools:
             return made
-        declarations = {tool.name: tool.declaration for tool in theirs.tools}
+        declarations = {tool.name: tool.declaration for tool in theirs.tools if tool.declaration}
         listed = [[*tool[:3], declarations.get(tool[1], tool[3])] for tool in made[0]]
         preamble = "\n\n".join(
             (_FUTURE, made[2].removeprefix(_FUTURE), theirs.preamble.removeprefix(_FUTURE))
@@ -120,7 +150,13 @@ def _parse(text: str | None) -> messages.Offer:
             tools.name(tool.name)
     except (msgspec.DecodeError, Mistake, RecursionError) as error:
         raise ValueError(f"the server cannot take these tools: {error!s:.200}") from None
-    return offer
+    return replace(offer, tools=tuple(map(_in_one_line, offer.tools)))
+
+
+def _in_one_line(tool: messages.Tool) -> messages.Tool:
+    """A declaration is only for `help`, so one that could hide the next from a scanner is dropped."""
+    is_plain = tool.declaration.isprintable() and not re.search("'{3}|\"{3}", tool.declaration)
+    return tool if is_plain else replace(tool, declaration="")
 
 
 class Callbacks:
@@ -177,12 +213,14 @@ class Callbacks:
             if more.endswith(b"\n"):
                 number, _, body = bytes(line).partition(b" ")
                 if (answer := self._awaited.get(number)) and not answer.done():
-                    answer.set_result(body if size <= _LONGEST_ANSWER else None)
+                    fits = size <= _LONGEST_ANSWER and count_values(body) <= MOST_VALUES
+                    answer.set_result(body if fits else None)
                 line, size = bytearray(), 0
 
     def _result(self, answer: bytes | None) -> Any:
         if answer is None:
-            raise _raised("ToolError", f"the tool ran, but its result is over {_LONGEST_ANSWER} bytes", "")
+            most = f"{_LONGEST_ANSWER} bytes or {MOST_VALUES} values"
+            raise _raised("ToolError", f"the tool ran, but its result is over {most}", "")
         match values.unpack(answer):
             case ["ok", value]:
                 return value
