@@ -135,9 +135,11 @@ def _spellings(names: Iterable[str], language: str) -> dict[str, str]:
     """A name that needs no change keeps it, whatever the others become."""
     reserved = {*_RESERVED[language].split(), "Denied", "ToolError"}
     found = {name: name for name in names if name.isidentifier() and name not in reserved}
+    taken = reserved | found.keys()
     for name in sorted({*names} - found.keys()):
         spelling = re.sub(r"\W", "_", name)
-        while spelling in reserved or spelling in found.values():
+        while spelling in taken:
             spelling += "_"
         found[name] = spelling
+        taken.add(spelling)
     return found

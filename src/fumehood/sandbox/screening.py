@@ -40,7 +40,7 @@ class Screening:
             self._session, core.trail, "output", action, found, lambda: core.link.failure
         )
         result = _rebuilt(result, found.data) if found.is_changed else result
-        return replace(result, flags=flags, labels=result.labels | self._session.labels)
+        return replace(result, flags=result.flags + flags, labels=result.labels | self._session.labels)
 
     def decoder(self) -> codecs.IncrementalDecoder:
         return _Screened(self, Stream(self._redactions))
