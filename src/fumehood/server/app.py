@@ -1,6 +1,7 @@
 """The routes, put together behind the front, and served."""
 
 import asyncio
+import gc
 import socket
 from collections.abc import Callable
 
@@ -115,5 +116,7 @@ async def _serve(server: Server, ready: Callable[[str], object]) -> None:
         )
         listener = _Listener(config)
         listener.parts = server
+        gc.freeze()  # Every full collection would walk all that is imported, with each tenant waiting.
+        gc.set_threshold(20_000)
         ready(f"http://{f'[{host}]' if ':' in host else host}:{door.getsockname()[1]}")
         await listener.serve([door])

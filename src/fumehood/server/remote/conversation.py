@@ -67,7 +67,7 @@ class Conversation:
     async def _create(self, visit: Visit) -> None:
         if not isinstance(hello := await self._awaited(), Hello):
             raise wire.ProtocolError("a first message that is no hello")
-        policy = ceiling.under(visit.tenant.policy, hello.policy)
+        policy = await asyncio.to_thread(ceiling.under, visit.tenant.policy, hello.policy)
         await self._say(await asyncio.to_thread(self._terms, visit, policy))
         if not isinstance(await self._awaited(), Start):
             raise wire.ProtocolError("a second message that is no start")
@@ -144,7 +144,8 @@ class Conversation:
         """Each is an API call of its own, so the key, the stop and the quota are looked at afresh."""
         try:
             with errands.in_line(job):
-                await asyncio.create_task(access.admit(self._websocket, self._need))
+                visit = await asyncio.create_task(access.admit(self._websocket, self._need))
+                await self._server.fairness.turn(visit.key.tenant)  # The admission's ended with its task.
                 try:
                     return await errands.do(job)
                 finally:
