@@ -2,7 +2,7 @@
 
 The access token opens all that is inside. The traffic token is for handing to a visitor: it opens the
 sandbox's ports, and `/contexts`, whose calls carry no other. Each begins with the sandbox's id, which older
-SDKs send nowhere else.
+SDKs send nowhere else, and ends in a seal, which tells a token that has outlived its sandbox from a guess.
 """
 
 import hmac
@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 from fastapi import Depends
 from starlette.requests import HTTPConnection
 
-from fumehood.server.access import Claim, Visiting
+from fumehood.audit.trail import Trail
+from fumehood.decision import Decision
+from fumehood.server.access import Claim, Visiting, _client, _counted
 from fumehood.server.fleet import Live
 from fumehood.server.keys import Key
 from fumehood.server.problems import Problem
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
 
 ACCESS, TRAFFIC = "x-access-token", "e2b-traffic-access-token"
 _MOST_HOLDERS = 64
+_SECRET = secrets.token_bytes(32)
+"""No sandbox outlives this process, so its tokens need not either."""
 
 
 class Pair(NamedTuple):
@@ -35,7 +39,8 @@ class Tokens:
 
     def __init__(self, live: Live) -> None:
         self._id, self._task = live.id, live.task
-        self.pairs = [Pair(live.token, live.traffic_token, Claim(live.key.digest, live.task, live.id))]
+        self.pairs: list[Pair] = []
+        self.of(live.key)
 
     def of(self, key: Key) -> Pair:
         for pair in self.pairs:
@@ -43,9 +48,22 @@ class Tokens:
                 return pair
         if len(self.pairs) >= _MOST_HOLDERS:
             raise Problem(409, f"{_MOST_HOLDERS} keys have connected to this sandbox, which is the most")
-        access, traffic = (f"{self._id}.{secrets.token_urlsafe(24)}" for _ in range(2))
+        access, traffic = (_sealed(kind, self._id, secrets.token_hex(16)) for kind in (ACCESS, TRAFFIC))
         self.pairs.append(Pair(access, traffic, Claim(key.digest, self._task, self._id)))
         return self.pairs[-1]
+
+
+def _sealed(kind: str, id: str, chance: str) -> str:
+    seal = hmac.digest(_SECRET, f"{kind} {id}.{chance}".encode(errors="replace"), "sha256")
+    return f"{id}.{chance}.{seal[:8].hex()}"
+
+
+def _was_issued(kind: str, id: str, token: str) -> bool:
+    return _same(token, _sealed(kind, id, token.partition(".")[2].partition(".")[0]))
+
+
+def _same(given: str, token: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), token.encode(errors="replace"))
 
 
 def gone(id: str) -> Problem:
@@ -60,20 +78,26 @@ async def by_token(server: "Server", connection: HTTPConnection) -> Claim:
     if not (access or traffic):
         raise Problem(401, "no token; send the sandbox's as X-Access-Token")
     id = headers.get("e2b-sandbox-id") or (access or traffic).partition(".")[0]
-    return claim_of(server, id, access, traffic)
+    return await claim_of(server, connection, id, access, traffic)
 
 
-def claim_of(server: "Server", id: str, access: str, traffic: str) -> Claim:
-    """The answer for a wrong token is the answer for no such sandbox."""
+async def claim_of(server: "Server", connection: HTTPConnection, id: str, access: str, traffic: str) -> Claim:
+    """A wrong token gets the same answer, after the same delay, whether or not there is such a sandbox."""
     live = server.fleet.live.get(id)
     for pair in live.part(Tokens).pairs if live and not live.failure else ():
         if _same(access, pair.access) or _same(traffic, pair.traffic):
             return pair.claim
+    if not (_was_issued(ACCESS, id, access) or _was_issued(TRAFFIC, id, traffic)):
+        await _fail_login(server, connection, live)
     raise gone(id)
 
 
-def _same(given: str, token: str) -> bool:
-    return hmac.compare_digest(given.encode(errors="replace"), token.encode())
+async def _fail_login(server: "Server", connection: HTTPConnection, live: Live | None) -> None:
+    client = _client(connection)
+    if count := await server.damper.refuse(f"tokens from {client['client']}"):
+        whose = {"tenant": live.tenant.name, "task": live.task, "sandbox": live.id} if live else {}
+        trail = Trail((live.tenant if live else server.settings).policy, "nobody", **client, **whose)
+        trail.decision("login", _counted(connection, count), Decision.deny("keys", "the token is not known"))
 
 
 async def inside(visit: Visiting) -> Live:

@@ -2,27 +2,25 @@
 
 import asyncio
 import base64
-import errno
 import json
 import struct
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import aclosing, contextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import aclosing
 from typing import Any, TypeVar
 
 import msgspec
 from anyio import EndOfStream
 from anyio.streams.memory import MemoryObjectReceiveStream
 from fastapi import APIRouter, Request, Response
-from starlette.requests import ClientDisconnect
-from starlette.types import Receive, Scope, Send
 
-from fumehood.errors import AuditError, FileError, FumehoodError
 from fumehood.server import bodies
 from fumehood.server.access import needs
 from fumehood.server.api.answers import Json, attended
-from fumehood.server.e2b.tokens import Inside, by_token, gone
+from fumehood.server.e2b.answers import Stream, explained
+from fumehood.server.e2b.leases import Leased
+from fumehood.server.e2b.tokens import Inside, by_token
 from fumehood.server.fleet import Live
-from fumehood.server.problems import Problem, translated
+from fumehood.server.problems import Problem
 
 M = TypeVar("M", bound="Message")
 Reply = dict[str, Any]
@@ -32,6 +30,7 @@ _HEAD, _LAST = struct.Struct(">BI"), 2
 _QUIET = 25.0
 _CODES = {
     400: "invalid_argument",
+    401: "unauthenticated",
     403: "permission_denied",
     404: "not_found",
     409: "failed_precondition",
@@ -55,21 +54,6 @@ def check_user(name: str | None) -> None:
         )
 
 
-@contextmanager
-def explained(live: Live) -> Iterator[None]:
-    """Whatever goes wrong, as the `Problem` that the SDKs expect."""
-    try:
-        yield
-    except (ValueError, TypeError, msgspec.DecodeError) as error:
-        raise Problem(400, str(error)[:1000]) from None
-    except FumehoodError as error:
-        if (live.reason or live.failure) and not isinstance(error, AuditError):
-            raise gone(live.id) from None
-        if isinstance(error, FileError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise Problem(507, str(error)) from None
-        raise translated(error) from None
-
-
 def _error(problem: Problem) -> Reply:
     return {
         "code": problem.more.get("code", _CODES.get(problem.status, "internal")),
@@ -85,7 +69,7 @@ def _admit(request: Request, kind: str) -> None:
         check_user(base64.b64decode(credentials).decode().partition(":")[0])
 
 
-async def frames(request: Request, kind: type[M]) -> AsyncIterator[M]:
+async def frames(request: Request, kind: type[M]) -> AsyncGenerator[M, None]:
     held = bytearray()
     async for data in request.stream():
         held += data
@@ -95,15 +79,29 @@ async def frames(request: Request, kind: type[M]) -> AsyncIterator[M]:
                 raise Problem(400, f"a message must be uncompressed, and at most {bodies.USUAL} bytes")
             if len(held) < (end := _HEAD.size + size):
                 break
-            message, held = held[_HEAD.size : end], held[end:]
-            yield msgspec.json.decode(message, type=kind)
+            message = msgspec.json.decode(held[_HEAD.size : end], type=kind)
+            del held[:end]
+            yield message
+            if held:  # One piece of the body can hold thousands.
+                await asyncio.sleep(0)
     if held:
         raise Problem(400, "the last message was cut short")
+
+
+async def _only(messages: AsyncGenerator[M, None]) -> M:
+    async with aclosing(messages):
+        if (first := await anext(messages, None)) is None or await anext(messages, None) is not None:
+            raise Problem(400, "this call takes exactly one message")
+    return first
 
 
 def _frame(message: Reply, flags: int = 0) -> bytes:
     data = json.dumps(message, separators=(",", ":")).encode()
     return _HEAD.pack(flags, len(data)) + data
+
+
+def _failure(problem: Problem) -> bytes:
+    return _frame({"error": _error(problem)}, _LAST)
 
 
 def unary(
@@ -112,7 +110,7 @@ def unary(
     def add(method: Callable[[Live, M], Awaitable[Reply]]) -> None:
         @router.post(path, name=method.__name__)
         @needs("sandboxes", by=by_token)
-        async def call(request: Request, live: Inside) -> Response:
+        async def call(request: Leased, live: Inside) -> Response:
             try:
                 with explained(live):
                     _admit(request, "application/json")
@@ -132,14 +130,12 @@ def streaming(
     def add(method: Callable[[Live, M, float | None], Replies]) -> None:
         @router.post(path, name=method.__name__)
         @needs("sandboxes", by=by_token)
-        async def call(request: Request, live: Inside) -> Response:
+        async def call(request: Leased, live: Inside) -> Response:
             with explained(live):
                 _admit(request, STREAM)
-                messages = [message async for message in frames(request, kind)]
+                message = await _only(frames(request, kind))
                 patience = int(request.headers.get("connect-timeout-ms", "0")[:11]) / 1000
-            if len(messages) != 1:
-                raise Problem(400, "this call takes exactly one message")
-            return _Stream(request, live, method(live, messages[0], patience or None))
+            return _Stream(request, live, method(live, message, patience or None))
 
     return add
 
@@ -152,13 +148,13 @@ def collecting(
     def add(method: Callable[[Live, AsyncIterator[M]], Awaitable[None]]) -> None:
         @router.post(path, name=method.__name__)
         @needs("sandboxes", by=by_token, body=bodies.UPLOAD)
-        async def call(request: Request, live: Inside) -> Response:
+        async def call(request: Leased, live: Inside) -> Response:
             try:
                 with explained(live):
                     _admit(request, STREAM)
                     await method(live, frames(request, kind))
             except Problem as problem:
-                return Response(_frame({"error": _error(problem)}, _LAST), media_type=STREAM)
+                return Response(_failure(problem), media_type=STREAM)
             return Response(_frame({}) + _frame({}, _LAST), media_type=STREAM)
 
     return add
@@ -178,25 +174,22 @@ async def kept_alive(news: MemoryObjectReceiveStream[Reply | Problem], keepalive
         yield item
 
 
-class _Stream(Response):
+class _Stream(Stream):
+    """It waits for its reader without limit: the blocking SDK reads a background command only when asked."""
+
+    media_type = STREAM
+
     def __init__(self, request: Request, live: Live, replies: Replies) -> None:
-        super().__init__()
-        self._request, self._live, self._replies = request, live, replies
+        super().__init__(request)
+        self._live, self._replies = live, replies
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = [(b"content-type", STREAM.encode()), (b"x-accel-buffering", b"no")]
-        await send({"type": "http.response.start", "status": 200, "headers": headers})
-        with suppress(ClientDisconnect):
-            await attended(self._request, self._send_all(send))
+    async def work(self) -> bytes:
+        await self.send(b"")  # Connect tells of every failure in a last frame.
+        with explained(self._live):
+            async with aclosing(self._replies) as replies:
+                async for reply in replies:
+                    await self.send(_frame(reply))
+        return _frame({}, _LAST)
 
-    async def _send_all(self, send: Send) -> None:
-        ending: Reply = {}
-        try:
-            with explained(self._live):
-                async with aclosing(self._replies) as replies:
-                    async for reply in replies:
-                        await send({"type": "http.response.body", "body": _frame(reply), "more_body": True})
-        except Problem as problem:
-            ending = {"error": _error(problem)}
-        await send({"type": "http.response.body", "body": _frame(ending, _LAST), "more_body": True})
-        await send({"type": "http.response.body"})
+    def failure(self, problem: Problem) -> bytes:
+        return _failure(problem)

@@ -2,16 +2,19 @@
 
 import os
 
-from fastapi import Request, Response
+from fastapi import Response
 
 from fumehood.server import access, bodies
 from fumehood.server.access import needs
 from fumehood.server.api.answers import Json, calling
 from fumehood.server.api.files import Content, write_from
-from fumehood.server.e2b.envd.connect import check_user, explained
+from fumehood.server.e2b.answers import explained
+from fumehood.server.e2b.envd.connect import check_user
 from fumehood.server.e2b.envd.folders import absolute
 from fumehood.server.e2b.envd.signatures import by_token_or_signature
+from fumehood.server.e2b.envd.turns import IN_TURN
 from fumehood.server.e2b.envd.uploads import uploaded
+from fumehood.server.e2b.leases import Leased
 from fumehood.server.e2b.tokens import Inside, by_token
 from fumehood.server.problems import Problem
 
@@ -24,16 +27,16 @@ async def health(live: Inside) -> None:
     """A sandbox that has ended does not get this far."""
 
 
-@router.get("/files")
+@router.get("/files", dependencies=IN_TURN)
 @needs("sandboxes", by=by_token_or_signature)
-async def read_file(request: Request, live: Inside, path: str, username: str = "") -> Response:
+async def read_file(request: Leased, live: Inside, path: str, username: str = "") -> Response:
     check_user(username)
     return Content(request, live, path)
 
 
-@router.post("/files")
+@router.post("/files", dependencies=IN_TURN)
 @needs("sandboxes", by=by_token_or_signature, body=bodies.UPLOAD)
-async def write_files(request: Request, live: Inside, path: str = "", username: str = "") -> Response:
+async def write_files(request: Leased, live: Inside, path: str = "", username: str = "") -> Response:
     """`path` beats a part's own name, since it is what a signature covers."""
     check_user(username)
     if any(name.startswith("x-metadata-") for name in request.headers):

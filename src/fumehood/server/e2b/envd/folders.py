@@ -1,5 +1,6 @@
 """The `filesystem.Filesystem` service, apart from watching."""
 
+import asyncio
 import os
 import stat
 from contextlib import suppress
@@ -11,12 +12,13 @@ from fumehood.sandbox.results import FileInfo
 from fumehood.server import access
 from fumehood.server.api.answers import calling
 from fumehood.server.e2b.envd.connect import USER, Message, Reply, unary
+from fumehood.server.e2b.envd.turns import IN_TURN
 from fumehood.server.fleet import Live
 from fumehood.server.problems import Problem
 
 SERVICE = "/filesystem.Filesystem"
-router = access.router(prefix=SERVICE)
-_LONGEST_LISTING, _LAST_SECOND = 2 << 20, 253402300799
+router = access.router(prefix=SERVICE, dependencies=IN_TURN)
+_LONGEST_LISTING, _FEW, _LAST_SECOND = 2 << 20, 100, 253402300799
 _TYPES = {
     "file": ("FILE", stat.S_IFREG),
     "folder": ("DIRECTORY", stat.S_IFDIR),
@@ -83,7 +85,8 @@ async def list_folder(live: Live, message: Listing) -> Reply:
     with calling(live):
         depth, top = max(message.depth, 1), absolute(live, message.path)
         found = await live.act(files.list_to(live.box._core, message.path or ".", depth, _LONGEST_LISTING))
-    return {"entries": [entry(os.path.join(top, info.path), info) for info in found]}
+    entries = (entry(os.path.join(top, info.path), info) for info in found)
+    return {"entries": list(entries) if len(found) < _FEW else await asyncio.to_thread(list, entries)}
 
 
 @unary(router, "/MakeDir", Named)

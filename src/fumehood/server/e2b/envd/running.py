@@ -3,7 +3,9 @@
 import asyncio
 import base64
 from contextlib import suppress
+from typing import Annotated
 
+import msgspec
 from anyio import BrokenResourceError, ClosedResourceError, create_memory_object_stream
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 
@@ -12,7 +14,8 @@ from fumehood.policy.actions import Commands
 from fumehood.sandbox import commands
 from fumehood.sandbox.asynchronous import AsyncProcess
 from fumehood.sandbox.results import Result
-from fumehood.server.e2b.envd.connect import Message, Reply, explained
+from fumehood.server.e2b.answers import explained
+from fumehood.server.e2b.envd.connect import Message, Reply
 from fumehood.server.fleet import Live
 from fumehood.server.problems import Problem
 
@@ -40,7 +43,7 @@ class Terminal(Message):
 class Start(Message):
     process: Config
     pty: Terminal | None = None
-    tag: str | None = None
+    tag: Annotated[str, msgspec.Meta(max_length=256)] | None = None
     stdin: bool = True
 
 

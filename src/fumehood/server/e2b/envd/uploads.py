@@ -1,8 +1,11 @@
 """An upload's files, a piece at a time, so that none is held in the server's memory or on its disk."""
 
+import asyncio
+import time
 import zlib
 from collections import deque
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import Any
 
 from python_multipart.multipart import MultipartParser, parse_options_header
@@ -14,6 +17,7 @@ from fumehood.server.problems import Problem
 
 Pieces = AsyncIterator[bytes]
 _LONGEST_HEADERS, _MOST_FILES = 1 << 14, 1000
+_SLICE, _STINT = 1 << 12, 0.001
 
 
 async def uploaded(request: Request) -> AsyncIterator[tuple[str, Pieces]]:
@@ -43,6 +47,7 @@ async def _inflated(body: Pieces) -> Pieces:
                     raise bodies.TooLarge(bodies.UPLOAD)
                 data = inflater.unconsumed_tail
                 yield piece
+                await asyncio.sleep(0)  # What is passed over waits for nothing.
             if inflater.unused_data:
                 raise zlib.error("more follows its end")
     except zlib.error as error:
@@ -55,20 +60,32 @@ class _Form:
     """The parser pushes, and a file's write pulls."""
 
     def __init__(self, body: Pieces, boundary: bytes) -> None:
-        self._body = body
-        self._events: deque[tuple[str, bytes]] = deque()
-        callbacks: Any = {f"on_{name}": self._noting(name) for name in _EVENTS}
+        self._body, self._rested = body, time.monotonic()
+        self._events: deque[tuple[str, bytearray]] = deque()
+        callbacks: Any = {f"on_{name}": partial(self._note, name) for name in _EVENTS}
         self._parser = MultipartParser(boundary, callbacks)
 
-    def _noting(self, name: str) -> object:
-        return lambda data=b"", start=0, end=0: self._events.append((name, bytes(data[start:end])))
+    def _note(self, name: str, data: bytes = b"", start: int = 0, end: int = 0) -> None:
+        if name != "part_data" or not self._events or self._events[-1][0] != name:
+            self._events.append((name, bytearray()))
+        self._events[-1][1].extend(data[start:end])
 
     async def _next(self) -> tuple[str, bytes]:
         while not self._events:
             if not (data := await anext(self._body, b"")):
                 raise Problem(400, "the upload was cut short")
-            self._parser.write(data)
-        return self._events.popleft()
+            for at in range(0, len(data), _SLICE):
+                self._parser.write(data[at : at + _SLICE])
+                await self._give_way()
+        await self._give_way()
+        name, held = self._events.popleft()
+        return name, bytes(held)
+
+    async def _give_way(self) -> None:
+        """The parser reads some bodies a byte at a time, in Python."""
+        if time.monotonic() - self._rested > _STINT:
+            await asyncio.sleep(0)
+            self._rested = time.monotonic()
 
     async def next_name(self) -> str | None:
         """Fields that are not files are passed over."""

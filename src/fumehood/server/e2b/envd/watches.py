@@ -8,13 +8,14 @@ from anyio import EndOfStream, WouldBlock, create_memory_object_stream
 
 from fumehood.sandbox import watching
 from fumehood.server import access
-from fumehood.server.e2b.envd.connect import Message, Replies, Reply, explained, kept_alive, streaming, unary
+from fumehood.server.e2b.answers import explained
+from fumehood.server.e2b.envd.connect import Message, Replies, Reply, kept_alive, streaming, unary
 from fumehood.server.e2b.envd.folders import SERVICE, Named, absolute, entry, text
 from fumehood.server.fleet import Live
 from fumehood.server.problems import Problem
 
 router = access.router(prefix=SERVICE)
-MOST_WATCHES, MOST_UNREAD, _LONGEST_NAME = 8, 4096, 4096
+MOST_WATCHES, MOST_UNREAD, _MOST_TEXT = 8, 4096, 1 << 20
 
 
 class Wish(Named):
@@ -33,7 +34,7 @@ class Watch:
         self._live, self._wish = live, wish
         self._sending, self.news = create_memory_object_stream[Reply | Problem](MOST_UNREAD + 1)
         self.failure: Problem | None = None
-        self.begun = asyncio.Event()
+        self.begun, self._text = asyncio.Event(), 0
         self._task = asyncio.create_task(self._run())
 
     async def _run(self) -> None:
@@ -52,9 +53,11 @@ class Watch:
         if change.kind == "start":
             self.begun.set()
             return
-        if self._sending.statistics().current_buffer_used >= MOST_UNREAD:
-            raise Problem(429, f"{MOST_UNREAD} changes were left unread, so the watch has ended")
-        name = change.name[:_LONGEST_NAME]
+        unread, name = self._sending.statistics().current_buffer_used, change.name
+        target = change.info.target if change.info else None
+        self._text = (self._text if unread else 0) + len(name) + len(target or "")
+        if unread >= MOST_UNREAD or self._text > _MOST_TEXT:
+            raise Problem(429, f"{unread} changes were left unread, so the watch has ended")
         event: Reply = {"name": text(name), "type": f"EVENT_TYPE_{change.kind.upper()}"}
         if self._wish.include_entry and change.info:
             event["entry"] = entry(os.path.join(absolute(self._live, self._wish.path), name), change.info)

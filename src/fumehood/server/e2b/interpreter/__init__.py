@@ -13,10 +13,12 @@ from fumehood.sandbox.execution import Listener
 from fumehood.sandbox.results import Result
 from fumehood.server import access
 from fumehood.server.access import needs
-from fumehood.server.api.answers import Json
+from fumehood.server.api.answers import Json, calling
+from fumehood.server.e2b.answers import STALLED, Stream, explained
 from fumehood.server.e2b.interpreter import events, ipython
-from fumehood.server.e2b.interpreter.contexts import Context, Contexts, acting
+from fumehood.server.e2b.interpreter.contexts import Context, Contexts
 from fumehood.server.e2b.interpreter.stream import EventStream
+from fumehood.server.e2b.leases import Leased
 from fumehood.server.e2b.tokens import Inside, by_token
 from fumehood.server.fleet import Live
 from fumehood.server.problems import Problem
@@ -42,26 +44,26 @@ class NewContext(BaseModel):
 
 @router.post("/execute", response_class=Response)
 @_inside
-async def execute(live: Inside, cell: Cell) -> Response:
+async def execute(request: Leased, live: Inside, cell: Cell) -> Response:
     """Run a cell. The answer is a stream of events, each a line of JSON."""
     if cell.context_id and cell.language:
         raise Problem(400, "give a context or a language, and not both")
     contexts = live.part(Contexts)
     context = contexts.find(cell.context_id) if cell.context_id else contexts.default(cell.language)
 
-    async def work(stream: EventStream) -> bytes:
+    async def work(stream: Stream) -> bytes:
         try:
-            with acting(live):
+            with explained(live), calling(live):
                 return await _run(live, context, cell, stream)
         except ipython.Mistake as mistake:
             return events.failure("UsageError", str(mistake))
         finally:
             await contexts.settle(context)
 
-    return EventStream(work)
+    return EventStream(request, work)
 
 
-async def _run(live: Live, context: Context, cell: Cell, stream: EventStream) -> bytes:
+async def _run(live: Live, context: Context, cell: Cell, stream: Stream) -> bytes:
     core, is_small = live.box._core, len(cell.code) < _SMALL
     code, shell = cell.code, list[str]()
     if context.language == "python":
@@ -70,7 +72,7 @@ async def _run(live: Live, context: Context, cell: Cell, stream: EventStream) ->
     jupyter = Jupyter(cell.env_vars or {}, context.cwd if context.name else None, shell)
 
     def listener(kind: str) -> Listener:
-        return lambda text: stream.send(events.printed(kind, text))
+        return lambda text: stream.send(events.printed(kind, text), STALLED)
 
     listeners = (listener("stdout"), listener("stderr")) if _can_stream(live) else (None, None)
     result = await live.act(
@@ -100,7 +102,7 @@ def _is_small(result: Result) -> bool:
 @_inside
 async def create_context(live: Inside, wish: NewContext) -> Json:
     """Start a separate interpreter. Its folder is made if it is missing."""
-    with acting(live):
+    with explained(live), calling(live):
         return Json((await live.part(Contexts).create(wish.language, wish.cwd)).shown())
 
 
@@ -113,12 +115,12 @@ async def list_contexts(live: Inside) -> Json:
 @router.post("/contexts/{context}/restart")
 @_inside
 async def restart_context(live: Inside, context: str) -> None:
-    with acting(live):
+    with explained(live), calling(live):
         await live.part(Contexts).restart(context)
 
 
 @router.delete("/contexts/{context}")
 @_inside
 async def remove_context(live: Inside, context: str) -> None:
-    with acting(live):
+    with explained(live), calling(live):
         await live.part(Contexts).remove(context)

@@ -2,15 +2,12 @@
 
 import posixpath
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 
 from fumehood.errors import FumehoodError
 from fumehood.policy.actions import LANGUAGES, languages
 from fumehood.sandbox import cells, contexts
-from fumehood.server.api.answers import calling
-from fumehood.server.e2b.tokens import gone
 from fumehood.server.fleet import Live
 from fumehood.server.problems import Problem, not_found
 
@@ -37,17 +34,6 @@ class Context:
 
     def shown(self) -> dict[str, str]:
         return {"id": self.id, "language": self.language, "cwd": self.cwd}
-
-
-@contextmanager
-def acting(live: Live) -> Iterator[None]:
-    try:
-        with calling(live):
-            yield
-    except FumehoodError:
-        if live.reason or live.failure:
-            raise gone(live.id) from None
-        raise
 
 
 class Contexts:

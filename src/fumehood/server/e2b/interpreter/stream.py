@@ -1,77 +1,39 @@
-"""An answer that is sent as its work goes on. The work is cancelled when the client hangs up.
-
-Nothing is sent until there is something to say, so a refusal usually still has its own status.
-"""
+"""A cell's answer, as lines of JSON."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
-from starlette.types import Message, Receive, Scope, Send
 
-from fumehood.errors import FumehoodError
-from fumehood.server.api.answers import attended
+from fumehood.server.e2b.answers import STALLED, Stream
 from fumehood.server.e2b.interpreter import events
-from fumehood.server.problems import Problem, translated
-
-_TYPE = "application/x-ndjson"
-_STALLED = 300
+from fumehood.server.problems import Problem
 
 
-class EventStream(Response):
+class EventStream(Stream):
+    media_type = "application/x-ndjson"
     keep_alive = 25.0
     """Less than proxies wait for a silent answer."""
 
-    def __init__(self, work: Callable[["EventStream"], Awaitable[bytes]]) -> None:
-        """`work` may `send` events, and returns the last ones."""
-        super().__init__()
-        self._work, self._has_begun, self._turn = work, False, asyncio.Lock()
+    def __init__(self, request: Request, run: Callable[[Stream], Awaitable[bytes]]) -> None:
+        super().__init__(request)
+        self._run = run
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self._send = send
-        with suppress(ClientDisconnect):
-            rest = await attended(Request(scope, receive), self._attend())
-            if not self._has_begun:
-                await Response(rest, media_type=_TYPE)(scope, receive, send)
-            elif rest:
-                await self.send(rest)
-                with suppress(Problem):  # Its records are not safe yet, so the answer is cut off.
-                    await self._deliver({"type": "http.response.body"})
-
-    async def _attend(self) -> bytes:
-        """Nothing, for an answer that must be cut off: that is how the SDKs know that the sandbox died."""
+    async def work(self) -> bytes:
         beating = asyncio.create_task(self._beat())
         try:
-            return await self._work(self)
-        except FumehoodError as error:
-            if not self._has_begun:
-                raise
-            problem = translated(error)
-            name = "Denied" if "rule" in problem.more else "SandboxError"
-            return b"" if problem.status == 502 else events.failure(name, problem.message)
+            return await self._run(self)
         finally:
             beating.cancel()
+
+    def failure(self, problem: Problem) -> bytes:
+        """By an answer that is cut off, the SDKs know that the sandbox died."""
+        name = "Denied" if "rule" in problem.more or problem.status == 401 else "SandboxError"
+        return b"" if problem.status == 502 else events.failure(name, problem.message)
 
     async def _beat(self) -> None:
         with suppress(ClientDisconnect):
             while True:
                 await asyncio.sleep(self.keep_alive)
-                await asyncio.shield(self.send(events.KEEP_ALIVE))
-
-    async def send(self, lines: bytes) -> None:
-        async with self._turn:
-            if not self._has_begun:
-                self._has_begun = True
-                headers = [(b"content-type", _TYPE.encode()), (b"x-accel-buffering", b"no")]
-                await self._deliver({"type": "http.response.start", "status": 200, "headers": headers})
-            await self._deliver({"type": "http.response.body", "body": lines, "more_body": True})
-
-    async def _deliver(self, message: Message) -> None:
-        """A client that never reads would hold its output here for ever."""
-        try:
-            async with asyncio.timeout(_STALLED):
-                await self._send(message)
-        except TimeoutError:
-            raise ClientDisconnect from None
+                await self.send(events.KEEP_ALIVE, STALLED)

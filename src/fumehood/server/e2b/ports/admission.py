@@ -15,6 +15,7 @@ from fumehood.policy import Rate
 from fumehood.server import access
 from fumehood.server.access import Claim, Visit
 from fumehood.server.e2b import tokens
+from fumehood.server.e2b.leases import Lease
 from fumehood.server.e2b.lifecycle.views import Origin
 from fumehood.server.e2b.lifecycle.wishes import PUBLISHING, Network
 from fumehood.server.fleet import Live, stopped
@@ -35,15 +36,11 @@ class Passage(NamedTuple):
     live: Live
     port: int
     socket: socket.socket
+    lease: Lease
 
     async def carry(self, *ways: Coroutine[Any, Any, None]) -> None:
-        """Until one of them is done, or a moment after the sandbox has ended."""
-
-        async def outlast() -> None:
-            await self.live.over.wait()
-            await asyncio.sleep(1)
-
-        tasks = [asyncio.create_task(each) for each in (*ways, outlast())]
+        """Until one of them is done. If the lease lapses first, that is a `Problem`."""
+        tasks = [asyncio.create_task(each) for each in (*ways, self.lease.lapse())]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -89,13 +86,13 @@ async def admitted(
                     await on_thread(make)
             except ConnectionError:  # Its template has died.
                 raise tokens.gone(id) from None
-            yield Passage(live, port, await _connected(made, port))
+            yield Passage(live, port, await _connected(made, port), Lease(visit, live, grace=1))
 
 
 async def _by_traffic_token(id: str, port: int, server: "Server", connection: HTTPConnection) -> Claim:
     """To a stranger, a port that is not public is the same whether or not there is such a sandbox."""
     if token := connection.headers.get(tokens.TRAFFIC):
-        return tokens.claim_of(server, id, "", token)
+        return await tokens.claim_of(server, connection, id, "", token)
     live = server.fleet.live.get(id)
     published = [inner for _, inner in live.session.policy.network.publish] if live else []
     if live and port in published and asked_of(live).allow_public_traffic:

@@ -17,13 +17,17 @@ _CONTROL = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
 
 async def relay(passage: Passage, scope: Scope, receive: Receive, send: Send) -> None:
     exchange = _Exchange(passage)
-    await passage.carry(exchange.ask(scope, receive), exchange.answer(send))
+    try:
+        await passage.carry(exchange.ask(scope, receive), exchange.answer(send))
+    except Problem:
+        if not exchange.is_answered:  # Otherwise the answer is cut off.
+            raise
 
 
 class _Exchange:
     def __init__(self, passage: Passage) -> None:
         self._passage, self._wire = passage, h11.Connection(h11.CLIENT)
-        self._loop = asyncio.get_running_loop()
+        self._loop, self.is_answered = asyncio.get_running_loop(), False
 
     async def ask(self, scope: Scope, receive: Receive) -> None:
         """Returns when the visitor has gone."""
@@ -53,6 +57,7 @@ class _Exchange:
         if not isinstance(head, h11.Response) or head.status_code > 599:
             raise self._passage.broken()
         await send({"type": "http.response.start", "status": head.status_code, "headers": _fields(head)})
+        self.is_answered = True
         while isinstance(event := await self._read(), h11.Data):
             await send({"type": "http.response.body", "body": bytes(event.data), "more_body": True})
         if isinstance(event, h11.EndOfMessage):  # Otherwise it is left unfinished, for the visitor to see.

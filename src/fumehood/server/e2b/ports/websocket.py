@@ -21,7 +21,12 @@ async def relay(passage: Passage, scope: Scope, receive: Receive, send: Send) ->
     try:
         with suppress(OSError):  # The visitor has gone.
             await send({"type": "websocket.accept", "subprotocol": inner.subprotocol})
-            await passage.carry(_inward(receive, inner), _outward(inner, send))
+            try:
+                await passage.carry(_inward(receive, inner), _outward(inner, send))
+            except Problem as problem:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(1):  # It may have stopped reading.
+                        await send({"type": "websocket.close", "code": 1008, "reason": problem.message})
     finally:
         inner.transport.abort()
 

@@ -8,9 +8,8 @@ from io import BytesIO
 
 import pytest
 from parts import eventually, need_program
-from server.e2b_sdk import async_box, box, sdk  # noqa: F401
 
-pytestmark = pytest.mark.parametrize("stores", ["embedded"])
+embedded = pytest.mark.parametrize("stores", ["embedded"])
 SECRET = "ada.lovelace@example.com"
 
 
@@ -72,6 +71,7 @@ async def test_output_comes_while_the_cell_runs(async_box):
         ("bash", """sh -c 'echo "$A $B"'"""),
     ],
 )
+@embedded
 def test_variables_last_for_their_cell(sdk, language, code):
     need_program("node")
     box = sdk.interpreter.Sandbox.create(envs={"A": "sandbox"})
@@ -81,6 +81,7 @@ def test_variables_last_for_their_cell(sdk, language, code):
         box.run_code(code, language=language, envs={"a; b": ""})
 
 
+@embedded
 def test_languages(sdk, under):
     need_program("node")
     box, _ = under({"code": {"interpreters": {"sh": "sh"}}})
@@ -99,6 +100,7 @@ def test_languages(sdk, under):
 
 
 @pytest.mark.parametrize("start", ["pass", "print()"])
+@embedded
 def test_a_timeout_interrupts_the_cell_and_keeps_the_state(sdk, box, start):
     box.run_code("import time; how = None")
     with pytest.raises(sdk.e2b.TimeoutException):
@@ -107,6 +109,7 @@ def test_a_timeout_interrupts_the_cell_and_keeps_the_state(sdk, box, start):
 
 
 @pytest.mark.asyncio
+@embedded
 async def test_cancelling_interrupts_the_cell(async_box):
     begun = asyncio.Event()
     code = "import time; x = 1; print(); time.sleep(300)"
@@ -116,6 +119,7 @@ async def test_cancelling_interrupts_the_cell(async_box):
     assert (await async_box.run_code("x", timeout=30)).text == "1"
 
 
+@embedded
 def test_limits_are_the_cells_errors(under):
     box, _ = under({"limits": {"time": "1s", "output": "1KB"}})
     assert box.run_code("while True: pass").error.name == "TimeoutError"
@@ -155,6 +159,7 @@ def test_contexts(sdk, box):
 
 
 @pytest.mark.asyncio
+@embedded
 async def test_contexts_are_bounded_and_a_failure_takes_no_room(sdk, async_box):
     for cwd in ("/usr/nowhere", "a\0"):
         with pytest.raises(sdk.e2b.SandboxException, match=r"^40[03]"):
@@ -167,6 +172,7 @@ async def test_contexts_are_bounded_and_a_failure_takes_no_room(sdk, async_box):
     assert await async_box.create_code_context() in await async_box.list_code_contexts()
 
 
+@embedded
 def test_contexts_need_this_sandboxs_token(sdk, server, box):
     def status(token):
         headers = {"E2b-Sandbox-Id": box.sandbox_id, "E2b-Sandbox-Port": "49999"}
@@ -181,6 +187,7 @@ def test_contexts_need_this_sandboxs_token(sdk, server, box):
     ]
 
 
+@embedded
 def test_ipythons_dialect(box):
     code = """%matplotlib inline
 name = 'a b'
@@ -206,6 +213,7 @@ lines, rest, text"""
         assert (error.name, "is not supported; there are !command" in error.value) == ("UsageError", True)
 
 
+@embedded
 def test_what_pip_installs_can_be_imported(box):
     wheel = BytesIO()
     with zipfile.ZipFile(wheel, "w") as archive:
@@ -223,6 +231,7 @@ def test_what_pip_installs_can_be_imported(box):
 @pytest.mark.parametrize(
     "code", ["!touch a", "x = !touch a", "%%bash\ntouch a", "!cat <<END\n!touch a\n!END", "%pip install x"]
 )
+@embedded
 def test_each_command_line_meets_the_rules(sdk, under, code):
     box, _ = under({"commands": {"deny": ["touch", "pip install"]}})
     with pytest.raises(sdk.e2b.SandboxException, match=r"403.*denied by commands"):
@@ -230,6 +239,7 @@ def test_each_command_line_meets_the_rules(sdk, under, code):
     assert printed(box.run_code("!ls; echo allowed")) == "allowed\n"
 
 
+@embedded
 def test_a_judged_line_takes_no_value_from_python(under):
     box, member = under({"commands": {"deny": ["touch"]}})
     assert box.run_code("rest = '; touch a'\n!echo {rest}").error.name == "UsageError"
@@ -248,6 +258,7 @@ def test_an_approval_holds_a_command_line(under):
         assert printed(running.result()) == "approved\n"
 
 
+@embedded
 def test_a_filter_that_blocks_is_an_error_before_and_after_output_began(sdk, under):
     box, _ = under({"filters": {"output": [{"scan": "pii", "action": "block"}]}})
     with pytest.raises(sdk.e2b.SandboxException, match=r"403.*filters.output"):
@@ -256,13 +267,16 @@ def test_a_filter_that_blocks_is_an_error_before_and_after_output_began(sdk, und
     assert (late.error.name, late.results, "fine" in printed(late)) == ("Denied", [], True)
 
 
+@embedded
 def test_output_that_cannot_be_streamed_comes_at_the_end(under):
     box, _ = under({"filters": {"output": [{"scan": "code", "action": "block"}]}})
     assert box.run_code("print('one'); print('two')").logs.stdout == ["one\ntwo\n"]
 
 
 @pytest.mark.asyncio
-async def test_a_silent_answer_is_kept_alive(stores):
+async def test_a_silent_answer_is_kept_alive():
+    from starlette.requests import Request
+
     from fumehood.server.e2b.interpreter.stream import EventStream
 
     sent, beaten = [], asyncio.Event()
@@ -272,11 +286,11 @@ async def test_a_silent_answer_is_kept_alive(stores):
         return b"last\n"
 
     async def send(message):
-        sent.append(message.get("status") or message.get("body"))
+        sent.append(message.get("status") or message["body"])
         if len(sent) == 3:
             beaten.set()
 
-    stream = EventStream(work)
+    stream = EventStream(Request({"type": "http"}, asyncio.Event().wait), work)
     stream.keep_alive = 0.01
-    await stream({"type": "http"}, asyncio.Event().wait, send)
-    assert sent[:3] + sent[-2:] == [200, *[b'{"type": "keepalive"}\n'] * 2, b"last\n", None]
+    await stream({"type": "http"}, None, send)
+    assert sent[:3] + sent[-2:] == [200, *[b'{"type": "keepalive"}\n'] * 2, b"last\n", b""]

@@ -4,7 +4,6 @@ import base64
 import json
 
 import pytest
-from server.e2b_sdk import box, sdk, variables  # noqa: F401
 
 pytestmark = pytest.mark.parametrize("stores", ["embedded"])
 IMPORTS = "import datetime, pandas as pd, matplotlib.pyplot as plt; plt.rcParams['figure.dpi'] = 20"
@@ -13,13 +12,12 @@ BOXES = "[[1, 2, 3, 4, 5, 6, 7, 8, 50], [2, 4, 6]], tick_labels=['a', 'b']"
 
 
 @pytest.fixture(scope="module")
-def plotter(servers):
+def plotter(servers, aim):
     """One for all, since its imports take seconds. Its tenant's filter redacts."""
     from e2b_code_interpreter import Sandbox
 
     with pytest.MonkeyPatch.context() as patch:
-        for name, value in variables(servers("embedded").tenant({"filters": {"output": ["pii"]}})).items():
-            patch.setenv(name, value)
+        aim(patch, servers("embedded").tenant({"filters": {"output": ["pii"]}}))
         box = Sandbox.create()
     assert not box.run_code(IMPORTS).error
     yield box

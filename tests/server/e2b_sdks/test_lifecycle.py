@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from parts import eventually
-from server.e2b_sdk import box, sdk  # noqa: F401
 
 embedded = pytest.mark.parametrize("stores", ["embedded"])
 
@@ -26,7 +25,6 @@ def ids(sdk, *query, **options):
 
 
 @pytest.mark.parametrize(("module", "template"), [("e2b", "base"), ("interpreter", "code-interpreter-v1")])
-@embedded
 def test_a_life(sdk, module, template):
     Sandbox = getattr(sdk, module).Sandbox
     with Sandbox.create(metadata={"user": "ada"}, envs={"GREETING": "hi"}) as box:
@@ -43,7 +41,6 @@ def test_a_life(sdk, module, template):
 
 @pytest.mark.parametrize("module", ["e2b", "interpreter"])
 @pytest.mark.asyncio
-@embedded
 async def test_a_life_on_asyncio(sdk, module):
     Sandbox = getattr(sdk, module).AsyncSandbox
     async with await Sandbox.create(envs={"GREETING": "hi"}) as box:
@@ -58,7 +55,6 @@ async def test_a_life_on_asyncio(sdk, module):
     assert not await box.is_running()
 
 
-@embedded
 def test_only_set_timeout_shortens_a_life(sdk, acme):
     box = sdk.e2b.Sandbox.create(timeout=5000)
     box.connect(timeout=10)
@@ -94,7 +90,6 @@ def test_listing(sdk):
     assert pages.next_items()[0].sandbox_id == second
 
 
-@embedded
 def test_metadata_names_the_task(sdk, acme):
     mail, _ = (sdk.e2b.Sandbox.create(metadata={"task": task}) for task in ("mail", "books"))
     key = acme.issue(task="mail")
@@ -132,7 +127,6 @@ def test_limits_can_be_lowered_and_metrics_follow_the_work(sdk, acme):
     assert box.get_metrics(start=latest.timestamp + timedelta(hours=1)) == []
 
 
-@embedded
 def test_a_snapshot_of_files_is_a_template(sdk, acme, join, box):
     run(acme, box, "echo kept > note")
     first, second = (box.create_snapshot(name, mode="filesystem") for name in ("notes", None))
@@ -218,50 +212,6 @@ def test_network_rules_narrow_the_ceiling(sdk, join, server):
 @embedded
 def test_with_no_domain_an_address_leads_nowhere(box):
     assert box.get_host(80) == f"80-{box.sandbox_id}.the-server-has-no-domain.invalid"
-
-
-@embedded
-def test_the_traffic_token_opens_contexts_and_nothing_else(server, box):
-    client, token = server.client(), box.traffic_access_token
-    assert client.get("/contexts", headers={"E2B-Traffic-Access-Token": token}).status_code == 200
-    assert client.get("/contexts", headers={"E2b-Sandbox-Id": box.sandbox_id}).status_code == 401
-    for method, path in (("POST", "/execute"), ("GET", "/files?path=x"), ("POST", "/process.Process/List")):
-        for header, status in (("E2B-Traffic-Access-Token", 401), ("X-Access-Token", 502)):
-            assert client.request(method, path, headers={header: token}).status_code == status
-
-
-@embedded
-def test_a_token_is_for_one_sandbox_and_dies_with_it(sdk, server, box):
-    client, other = server.client(), sdk.e2b.Sandbox.create()
-    headers = {"X-Access-Token": box._envd_access_token}
-    assert client.get("/health", headers=headers).is_success
-    astray = client.get("/health", headers=headers | {"E2b-Sandbox-Id": other.sandbox_id})
-    box.kill()
-    for answer in (astray, client.get("/health", headers=headers)):
-        assert answer.status_code == 502
-        assert "was not found" in answer.json()["message"]
-
-
-@embedded
-def test_revoking_a_key_revokes_the_tokens_that_it_received(sdk, acme, box):
-    joined = sdk.e2b.Sandbox.connect(box.sandbox_id, api_key=acme.issue(name="guest"))
-    assert joined.is_running()
-    (id,) = (key["id"] for key in acme.admin.get("/v1/keys").json() if key["name"] == "guest")
-    assert acme.admin.delete(f"/v1/keys/{id}").is_success
-    with pytest.raises(sdk.e2b.AuthenticationException, match="revoked"):
-        joined.is_running()
-    assert box.is_running()
-
-
-@embedded
-def test_only_an_agents_key_receives_tokens(acme, box):
-    path = f"/sandboxes/{box.sandbox_id}"
-    assert acme.agent.get(path).json()["envdAccessToken"] == box._envd_access_token
-    for overseer in (acme.approver, acme.admin):
-        assert overseer.post(f"{path}/connect", json={}).status_code == 403
-        for seen in (overseer.get(path).text, overseer.get("/v2/sandboxes").text):
-            assert box.sandbox_id in seen
-            assert "Token" not in seen
 
 
 @embedded

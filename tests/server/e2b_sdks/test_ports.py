@@ -6,7 +6,6 @@ import socket
 import httpx
 import pytest
 from parts import eventually, need
-from server.e2b_sdk import sdk  # noqa: F401
 
 _SITE = r"""
 import base64, hashlib, json, socket
@@ -192,6 +191,29 @@ def test_a_websocket(site, server):
     for path, headers, status in (("/socket", {}, "401"), ("/", token, "502")):
         with pytest.raises(InvalidStatus, match=status), dial(path, **headers):
             pass
+
+
+def test_revoking_a_key_ends_the_visits_of_its_token(sdk, site, server, guest):
+    from websockets.exceptions import ConnectionClosed
+    from websockets.sync.client import connect
+
+    box, visitor = site()
+    joined = sdk.e2b.Sandbox.connect(box.sandbox_id, api_key=guest.key)
+    token, address = (
+        {"E2B-Traffic-Access-Token": joined.traffic_access_token},
+        f"ws://{box.get_host(8000)}/socket",
+    )
+    door = socket.create_connection(("127.0.0.1", int(server.port)))
+    with (
+        connect(address, sock=door, proxy=None, subprotocols=["b"], additional_headers=token) as line,
+        visitor.stream("GET", "/slow", headers=token) as answer,
+    ):
+        guest.revoke()
+        with pytest.raises(ConnectionClosed, match=r"1008 .* revoked"):
+            line.recv(30)
+        with pytest.raises(httpx.RemoteProtocolError):
+            answer.read()
+    assert visitor.get("/").is_success
 
 
 def test_e2bs_own_ports_lead_to_the_sdks_routes_alone(sdk, server, acme):

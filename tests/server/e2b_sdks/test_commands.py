@@ -5,9 +5,8 @@ import struct
 
 import pytest
 from parts import eventually
-from server.e2b_sdk import async_box, box, sdk  # noqa: F401
 
-pytestmark = pytest.mark.parametrize("stores", ["embedded"])
+embedded = pytest.mark.parametrize("stores", ["embedded"])
 
 
 def test_a_command_streams_and_ends(sdk, box):
@@ -22,10 +21,12 @@ def test_a_command_streams_and_ends(sdk, box):
     assert failure.value.exit_code == 3
 
 
+@embedded
 def test_long_output_arrives_whole(box):
     assert box.commands.run("seq 400000").stdout.split() == list(map(str, range(1, 400001)))
 
 
+@embedded
 def test_what_cannot_start_says_why(sdk, box):
     with pytest.raises(sdk.e2b.InvalidArgumentException, match="cannot enter /nowhere"):
         box.commands.run("true", cwd="/nowhere")
@@ -48,6 +49,7 @@ def test_a_background_command_takes_input_and_can_be_rejoined(box):
     assert box.commands.list() == []
 
 
+@embedded
 def test_kill_ends_the_children_too(sdk, box):
     handle = box.commands.run("sleep 71 & sleep 72", background=True)
     with pytest.raises(sdk.e2b.InvalidArgumentException, match="stdin=True"):
@@ -60,6 +62,7 @@ def test_kill_ends_the_children_too(sdk, box):
     eventually(lambda: "sleep 7" not in box.commands.run("ps ax").stdout)
 
 
+@embedded
 def test_a_timeout_ends_the_command(sdk, box):
     with pytest.raises(sdk.e2b.TimeoutException):
         box.commands.run("sleep 73", timeout=0.3)
@@ -85,6 +88,7 @@ def test_a_sandbox_that_dies_beneath_a_command(sdk, box):
     assert not box.is_running()
 
 
+@embedded
 def test_the_command_rules_hold_and_no_profile_evades_them(sdk, join):
     sdk.aim(join({"commands": {"allow": ["echo"]}}))
     box = sdk.e2b.Sandbox.create()
@@ -96,6 +100,7 @@ def test_the_command_rules_hold_and_no_profile_evades_them(sdk, join):
 
 
 @pytest.mark.parametrize("action", ["redact", "block"])
+@embedded
 def test_output_is_filtered(sdk, join, action):
     sdk.aim(join({"filters": {"output": [{"scan": "pii", "action": action}]}}))
     box = sdk.e2b.Sandbox.create()
@@ -126,6 +131,7 @@ def framed(message):
     return struct.pack(">BI", 0, len(data := json.dumps(message).encode())) + data
 
 
+@embedded
 def test_sigterm_can_be_caught(server, box):
     handle = box.commands.run("trap 'exit 7' TERM; echo ready; sleep 60 & wait", background=True)
     next(iter(handle))
@@ -139,21 +145,22 @@ def test_sigterm_can_be_caught(server, box):
         handle.wait()
 
 
-@pytest.mark.parametrize(
-    "body",
-    [
+@embedded
+def test_a_malformed_start_is_refused(server, box):
+    headers = {"X-Access-Token": box._envd_access_token, "Content-Type": "application/connect+json"}
+    client = server.client()
+    for body in (
         b"",
         b"\0\0\0",
         b"\1\0\0\0\2{}",
         b"\0\xff\xff\xff\xff",
         framed([]),
+        framed({"process": {"cmd": "ls"}}) * 2,
+        framed({"process": {"cmd": "ls"}, "tag": "x" * 257}),
         framed({"process": {"cmd": ""}}),
         framed({"process": {"cmd": "\ud800"}}),
         framed({"process": {"cmd": "ls", "envs": {"=": ""}}}),
         framed({"process": {"cmd": "ls"}, "pty": {"size": {"rows": 1 << 40}}}),
-    ],
-)
-def test_a_malformed_start_is_refused(server, box, body):
-    headers = {"X-Access-Token": box._envd_access_token, "Content-Type": "application/connect+json"}
-    answer = server.client().post("/process.Process/Start", content=body, headers=headers)
-    assert answer.status_code == 400 or b'"invalid_argument"' in answer.content
+    ):
+        answer = client.post("/process.Process/Start", content=body, headers=headers)
+        assert answer.status_code == 400 or b'"invalid_argument"' in answer.content, body

@@ -7,13 +7,13 @@ import os
 
 import pytest
 from parts import eventually
-from server.e2b_sdk import async_box, box, sdk  # noqa: F401
 
-pytestmark = pytest.mark.parametrize("stores", ["embedded"])
+embedded = pytest.mark.parametrize("stores", ["embedded"])
 DATA = os.urandom(1 << 20) * 3
 
 
 @pytest.mark.parametrize("options", [{}, {"gzip": True}, {"use_octet_stream": True}])
+@embedded
 def test_a_file_goes_in_and_comes_out(box, options):
     written = box.files.write("deep/é.bin", DATA, **options)
     assert (written.name, written.path) == ("é.bin", "/home/user/deep/é.bin")
@@ -46,6 +46,7 @@ def test_folders(sdk, box):
             call("z")
 
 
+@embedded
 def test_refusals_are_clear(sdk, box):
     with pytest.raises(sdk.e2b.SandboxException, match="Read-only file system"):
         box.files.write("/usr/x", "x")
@@ -57,6 +58,7 @@ def test_refusals_are_clear(sdk, box):
         box.files.read("x", user="root")
 
 
+@embedded
 def test_a_full_disk(sdk, join):
     sdk.aim(join({"limits": {"disk": "2MB"}}))
     with pytest.raises(sdk.e2b.NotEnoughSpaceException):
@@ -75,6 +77,7 @@ def test_a_full_disk(sdk, join):
         ({"Content-Type": "multipart/form-data; boundary=b"}, b"no form"),
     ],
 )
+@embedded
 def test_a_broken_upload_leaves_the_old_file(server, box, headers, body):
     box.files.write("x", "old")
     assert server.client().post(box.upload_url("x"), content=body, headers=headers).status_code == 400
@@ -95,6 +98,7 @@ def test_a_signed_url_serves_its_own_path_and_purpose_alone(server, box):
     assert visitor.get(download).status_code == 401
 
 
+@embedded
 def test_a_polled_watch(box):
     box.files.make_dir("w/old")
     watch, seen = box.files.watch_dir("w", recursive=True, include_entry=True), []
@@ -117,6 +121,7 @@ def test_a_polled_watch(box):
     watch.stop()
 
 
+@embedded
 def test_a_watch_that_is_left_unread_says_what_it_lost(sdk, box):
     watch = box.files.watch_dir("/tmp")
     box.commands.run("cd /tmp; seq 3000 | xargs touch; sleep 0.5")
@@ -135,3 +140,35 @@ async def test_asyncio(async_box):
         await watch.stop()
     assert await async_box.files.read(name) == "text"
     assert len(await async_box.files.list("~")) == 10
+
+
+@embedded
+@pytest.mark.asyncio
+async def test_many_calls_at_once_wait_their_turn(async_box):
+    files, names = async_box.files, [f"many/{n}" for n in range(110)]
+    await asyncio.gather(*(files.write(name, name) for name in names))
+    assert await asyncio.gather(*map(files.read, names)) == names
+    assert all(await asyncio.gather(*map(files.exists, names)))
+    assert len(await files.list("many")) == len(names)
+
+
+@embedded
+def test_unread_changes_are_bounded_by_their_size_too(sdk, box):
+    watch = box.files.watch_dir("/tmp", include_entry=True)
+    box.commands.run(
+        """python3 -c 'import os\nfor n in range(300): os.symlink("x" * 4000, f"/tmp/{n}")'; sleep 0.5"""
+    )
+    with pytest.raises(sdk.e2b.RateLimitException, match="left unread"):
+        eventually(lambda: watch.get_new_events() is None)
+
+
+@pytest.mark.asyncio
+async def test_a_form_of_idle_fields_lets_others_run():
+    from fumehood.server.e2b.envd.uploads import _Form
+
+    async def body():
+        yield b"--b\r\nA: a\r\n\r\n\r\n" * 5000 + b"--b--\r\n"
+
+    other = asyncio.create_task(asyncio.sleep(0))
+    assert await _Form(body(), b"b").next_name() is None
+    assert other.done()
