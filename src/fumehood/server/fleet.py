@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import secrets
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -45,7 +44,6 @@ class Live:
         self.tenant, self.task, self.key = visit.tenant, session.task, visit.key
         self.scope = Scope(self.tenant.name, self.task)
         self.started = self.charged = self.expires = time.time()
-        self.token, self.traffic_token = (f"{self.id}.{secrets.token_urlsafe(24)}" for _ in range(2))
         self.over = asyncio.Event()
         self.reason = ""
         """Why it ended."""
