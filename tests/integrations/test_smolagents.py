@@ -197,6 +197,12 @@ def test_an_image_can_be_the_answer(smol, agent):
     assert answer.to_raw().getpixel((2, 1)) == (255, 0, 0)
 
 
+def test_a_small_file_cannot_become_a_huge_image_on_the_host(agent):
+    made = agent("from PIL import Image\nfinal_answer(Image.new('1', (6000, 6000)))", "final_answer(1)")
+    assert made.run("Draw.") == 1
+    assert "6000 by 6000" in made.model.heard[1]
+
+
 def test_a_final_answer_tool_of_ones_own_is_behind_the_gate(smol, agent, executor):
     class Loud(smol.FinalAnswerTool):
         def forward(self, answer):
@@ -205,7 +211,8 @@ def test_a_final_answer_tool_of_ones_own_is_behind_the_gate(smol, agent, executo
     with pytest.raises(PolicyError, match=r"tools\.final_answer"):
         agent(tools=[Loud()]).run("Say.")
     on = executor({"tools": {"final_answer": {"tier": 0, "when": "args.answer != 'no'"}}})
-    made = agent("final_answer('no')", "final_answer('yes')", tools=[Loud()], on=on)
+    steps = "final_answer('no')", "final_answer({'answer': 'no'})", "final_answer('yes')"
+    made = agent(*steps, tools=[Loud()], on=on)
     assert made.run("Say.") == "YES"
     assert "denied by tools.final_answer.when" in made.model.heard[1]
 

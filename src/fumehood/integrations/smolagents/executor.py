@@ -32,6 +32,7 @@ _NOT_OFFERED = (
     "The policy refuses every call of {0}. To allow it, approvals.tiers must admit tools.{0}.tier, "
     "and any narrowing policy with [tools] must have [tools.{0}]."
 )
+_MOST_PIXELS = 25_000_000
 _STATE_LOST = "The interpreter was restarted, so the variables and imports of your earlier steps are gone."
 
 
@@ -140,20 +141,20 @@ class FumehoodExecutor(PythonExecutor):  # type: ignore[misc]
         result = self._must("__final_answers__.pop()", "the final answer cannot be returned")
         match result.value:
             case [tuple(placed), dict(named)]:
-                self._authorize_answer(*placed, **named)
-                return self._final_answer(*placed, **named)
+                return self._final_answer(**self._admitted(*placed, **named))
         for output in result.outputs:
             if output.mime == "image/png" and isinstance(output.data, bytes):
-                self._authorize_answer(output.data)
-                return self._final_answer(Image.open(io.BytesIO(output.data), formats=["PNG"]).copy())
+                arguments = self._admitted(output.data)
+                return self._final_answer(**arguments | {next(iter(arguments)): _picture(output.data)})
         raise InterpreterError("the final answer is neither plain data nor a PNG image")
 
-    def _authorize_answer(self, /, *placed: object, **named: object) -> None:
-        """The stock tool only returns its argument. One of the user's own might do anything."""
-        if type(self._final_answer) is not FinalAnswerTool:
-            bound = signature_of(self._final_answer).bind(*placed, **named)
-            bound.apply_defaults()
+    def _admitted(self, /, *placed: object, **named: object) -> dict[str, object]:
+        """All by name: a tool would unpack a lone dict into other arguments than were judged."""
+        bound = signature_of(self._final_answer).bind(*placed, **named)
+        bound.apply_defaults()
+        if type(self._final_answer) is not FinalAnswerTool:  # The stock tool only returns its argument.
             self.session.authorize("final_answer", bound.arguments)
+        return bound.arguments
 
     def _complaint(self, result: Result) -> str:
         lines = [(result.error.traceback or result.error.message).rstrip()] if result.error else []
@@ -163,6 +164,16 @@ class FumehoodExecutor(PythonExecutor):  # type: ignore[misc]
         if result.limit:
             lines.append(f"The step reached the sandbox's {result.limit} limit.")
         return "\n".join(lines)
+
+
+def _picture(data: bytes) -> Image.Image:
+    """A few kilobytes of PNG can unpack to a gigabyte, here on the host."""
+    image = Image.open(io.BytesIO(data), formats=["PNG"])
+    if image.width * image.height > _MOST_PIXELS:
+        raise InterpreterError(
+            f"the image is {image.width} by {image.height}, and may have at most {_MOST_PIXELS:,} pixels"
+        )
+    return image.copy()
 
 
 def _remarks(result: Result) -> str:
