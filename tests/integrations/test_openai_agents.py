@@ -176,6 +176,31 @@ def test_output_filters_apply(action, told):
     assert told in heard and "ada.byron" not in heard
 
 
+def test_a_secret_in_a_granted_file_is_scrubbed(workspace, monkeypatch, marker):
+    monkeypatch.setenv("TOKEN", marker)
+    (workspace / "notes").write_text(f"the key is {marker}\n")
+    policy = {
+        "network": {"allow": ["api.example.test"], "hosts": {"api.example.test": "127.0.0.1"}},
+        "secrets": {"TOKEN": {"from": "env:TOKEN", "hosts": ["api.example.test"]}},
+    }
+    [heard] = run([shell("cat notes")], client(policy, workspace=workspace))
+    assert "the key is" in heard and marker not in heard
+
+
+def test_output_that_is_held_is_bounded_too():
+    [heard] = run([shell("yes a | head -c 1500000")], client({"filters": {"output": ["secrets"]}}))
+    assert "left out" in heard and len(heard) < 1_100_000
+
+
+def test_input_that_is_not_read_does_not_end_the_run():
+    def script():
+        deaf = number((yield shell("sleep 600", wait=0, tty=True)))
+        yield call("write_stdin", session_id=deaf, chars="a line\n" * 500_000)
+
+    heard = run(script())[1]
+    assert "did not read" in heard and number(heard)
+
+
 @pytest.mark.parametrize("fails", [None, "model", "snapshot"])
 def test_the_end_of_a_run_ends_its_processes(marker, fails):
     def script():

@@ -22,16 +22,16 @@ def unwrapped(command: Sequence[str | Path]) -> str | list[str]:
 
 
 class Job:
-    def __init__(self, number: int, process: AsyncProcess, has_terminal: bool, is_filtered: bool) -> None:
+    def __init__(self, number: int, process: AsyncProcess, has_terminal: bool, is_held: bool) -> None:
         self.number, self.process, self.has_terminal = number, process, has_terminal
-        self._is_filtered = is_filtered
+        self._is_held = is_held
 
     async def attend(self, seconds: float, most_tokens: int | None) -> PtyExecUpdate:
         output, exit_code = bytearray(), None
         try:
-            if self._is_filtered:  # Some filters can only judge an output whole.
+            if self._is_held:
                 result = await self.process.wait(seconds)
-                output += result.stdout_bytes + result.stderr_bytes
+                _add(output, result.stdout_bytes + result.stderr_bytes + _GAP * result.truncated)
             else:
                 async with asyncio.timeout(seconds):
                     await self._gather(output)
@@ -52,9 +52,11 @@ class Job:
 
     async def _gather(self, output: bytearray) -> None:
         async for chunk in self.process.stream():
-            output += chunk.data
-            if len(output) > 2 * _KEPT_AT_EACH_END:
-                output[_KEPT_AT_EACH_END:-_KEPT_AT_EACH_END] = _GAP
-            await asyncio.sleep(
-                0
-            )  # A command that never stops talking must not keep the timeout from firing.
+            _add(output, chunk.data)
+            await asyncio.sleep(0)  # Or a command that never stops talking would hold off the timeout.
+
+
+def _add(output: bytearray, data: bytes) -> None:
+    output += data
+    if len(output) > 2 * _KEPT_AT_EACH_END:
+        output[_KEPT_AT_EACH_END:-_KEPT_AT_EACH_END] = _GAP

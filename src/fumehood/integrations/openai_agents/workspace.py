@@ -90,7 +90,9 @@ class Workspace(BaseSandboxSession):
             process = await self._box.spawn(line, pty=tty, env=self._environment, timeout=timeout)
         except (Denied, ValueError) as refusal:
             return PtyExecUpdate(None, remark(refusal).encode(), REFUSED, None)
-        job = Job(next(self._numbers), process, tty, bool(self._box.policy.filters.output))
+        # Some filters can only judge an output whole, and secrets are not scrubbed from a stream.
+        is_held = bool(self._box.policy.filters.output or (self._box.policy.secrets and not tty))
+        job = Job(next(self._numbers), process, tty, is_held)
         self._jobs[job.number] = job
         if not tty:
             with suppress(SandboxError):
@@ -110,7 +112,11 @@ class Workspace(BaseSandboxSession):
         asked = int(1000 * (yield_time_s or 0))
         seconds = resolve_pty_write_yield_time_ms(yield_time_ms=asked, input_empty=not chars) / 1000
         if chars:
-            await job.type(chars, seconds)
+            try:
+                await job.type(chars, seconds)
+            except TimeoutError:
+                told = remark("the command did not read all of that in time, and the rest is dropped")
+                return PtyExecUpdate(job.number, told.encode(), None, None)
         return await self._attend(job, seconds, max_output_tokens)
 
     async def pty_terminate_all(self) -> None:
