@@ -1,5 +1,7 @@
+import anyio
 import pytest
 from integrations.frameworks import EXAMPLES, complaint_without, output_of
+from parts import processes_with
 from pydantic_ai.workspaces import (
     Workspace,
     WorkspaceOutputLimitError,
@@ -62,6 +64,18 @@ async def test_a_ref_leads_only_to_ones_own_sandboxes(sandboxes):
     await sandboxes.close()
     with pytest.raises(WorkspaceUnavailableError, match="the sandbox is closed"):
         await kept.exists("/tmp/note")
+
+
+async def test_a_cancelled_block_ends_every_sandbox(marker):
+    with anyio.CancelScope() as scope:
+        async with FumehoodWorkspace() as sandboxes:
+            for _ in range(2):
+                await sandboxes.attach().sandbox.spawn(f"exec -a {marker} sleep 600")
+            with anyio.fail_after(60):
+                while len(processes_with(marker)) < 2:
+                    await anyio.sleep(0.02)
+            scope.cancel()
+    assert not processes_with(marker)
 
 
 async def test_files_need_no_commands_and_obey_the_policy(workspace, canary):

@@ -3,6 +3,7 @@
 import errno
 import posixpath
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AsyncExitStack
 from functools import partial
 from os import PathLike
 from typing import Any, Self
@@ -11,6 +12,7 @@ from fumehood import AsyncSandbox, FileError, FileInfo, Policy
 from fumehood.integrations.remarks import REFUSED, remark, translated, with_remarks
 
 try:
+    import anyio
     from pydantic_ai import RunContext
     from pydantic_ai.capabilities import AbstractCapability
     from pydantic_ai.workspaces import (
@@ -180,9 +182,11 @@ class FumehoodWorkspace(AbstractCapability[Any]):
         await self.close()
 
     async def _close(self, ids: Iterable[str]) -> None:
-        for id in ids:
-            if sandbox := self._sandboxes.pop(id, None):
-                await sandbox.close()
+        with anyio.CancelScope(shield=True):
+            async with AsyncExitStack() as stack:  # One that is interrupted must not leave the rest running.
+                for id in ids:
+                    if sandbox := self._sandboxes.pop(id, None):
+                        stack.push_async_callback(sandbox.close)
 
 
 class _Attached(FumehoodBackend):
