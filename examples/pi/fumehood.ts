@@ -6,6 +6,7 @@
  */
 
 import { execFile } from "node:child_process";
+import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { resolve } from "node:path";
@@ -42,12 +43,14 @@ export default function (pi: ExtensionAPI) {
 		executionMode: "sequential",
 		async execute(id, input, signal, onUpdate, ctx) {
 			const isConfirmed = confirmed.delete(id);
+			// The queue is the whole account's. The comment tells this request from another's for the same line.
+			const line = isConfirmed ? `# ${randomUUID()}\n${input.command}` : input.command;
 			const tool = createBashToolDefinition(ctx.cwd, {
-				spawnHook: (spawn) => ({ ...spawn, command: sandboxed(spawn.command, isConfirmed) }),
+				spawnHook: (spawn) => ({ ...spawn, command: sandboxed(line, isConfirmed) }),
 			});
 			const ended = new AbortController();
 			// If the answer cannot be passed on, nobody approves, and the command does not run.
-			if (isConfirmed) approve(input.command, ended.signal).catch(() => {});
+			if (isConfirmed) approve(line, ended.signal).catch(() => {});
 			return tool.execute(id, input, signal, onUpdate, ctx).finally(() => ended.abort());
 		},
 	});

@@ -141,6 +141,21 @@ def test_a_question_goes_to_the_user_once_and_only_a_yes_runs(pi, workspace, sta
     assert "touch yes" in questions[0] and "\u202e" not in questions[0]
 
 
+def test_a_yes_does_not_answer_for_another_program(pi, workspace, tmp_path, start):
+    def waiting():
+        return json.loads(subprocess.check_output(["fumehood", "approvals", "--json"], env=pi.env))
+
+    pi.env["FUMEHOOD_HOME"] = str(tmp_path / "state")
+    pi.policy.write_text('commands.ask = ["touch"]\napprovals.queue = true')
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    start("fumehood", "run", "--policy", pi.policy, "--", "bash", "-c", "touch x", cwd=elsewhere, env=pi.env)
+    eventually(waiting, 60)
+    others = waiting()
+    pi.converse(start, [bash("touch x", timeout=30)], [True])
+    assert (os.listdir(workspace), os.listdir(elsewhere)) == (["x"], [])
+    assert waiting() == others
+
+
 def test_a_question_with_nobody_to_ask_is_a_denial(pi, workspace):
     pi.policy.write_text('commands = { allow = ["bash", "echo"], ask = ["touch"] }')
     allowed, unlisted, asked = pi.run(bash("echo hi"), bash("id"), bash("touch made"))
