@@ -37,6 +37,5 @@ def output_of(program, scratch):
 def complaint_without(package, adapter):
     """The last line that importing the adapter prints where the package is not installed."""
     script = f"import sys; sys.modules[{package!r}] = None; import fumehood.integrations.{adapter}"
-    return subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr.splitlines()[
-        -1
-    ]
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    return done.stderr.splitlines()[-1]

@@ -3,6 +3,7 @@ import os
 import sys
 
 import pytest
+from deepagents.backends import LocalShellBackend
 from integrations.frameworks import EXAMPLES, complaint_without, output_of
 from langchain_tests.integration_tests import SandboxIntegrationTests
 
@@ -10,7 +11,7 @@ from fumehood import AsyncSandbox, Policy, Sandbox, SandboxError
 from fumehood.integrations.deepagents import FumehoodSandbox
 
 pytestmark = pytest.mark.once
-_RELATIVE = "it wants relative paths from glob, and deepagents' deny rules match only absolute ones"
+_RELATIVE = "it wants relative paths from glob, and deepagents promises absolute ones"
 OUTDATED = {
     "test_glob": _RELATIVE,
     "test_glob_basic_pattern": _RELATIVE,
@@ -39,6 +40,14 @@ class TestConformance(SandboxIntegrationTests):
     def _outdated(self, request):
         if reason := OUTDATED.get(request.node.originalname):
             request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
+
+
+@pytest.mark.parametrize("check", OUTDATED)
+def test_deepagents_own_back_end_fails_the_outdated_checks_too(check, workspace):
+    theirs = LocalShellBackend(workspace, virtual_mode=False, env={"PATH": os.defpath})
+    with pytest.raises(AssertionError):
+        getattr(TestConformance(), check)(theirs, str(workspace))
+    TestConformance().test_glob_recursive_pattern(theirs, str(workspace))
 
 
 def test_what_the_outdated_checks_cover_follows_deepagents_own_contract(box):
