@@ -53,9 +53,6 @@ class Hook:
         env = os.environ | variables
         return subprocess.run(command, input=event, env=env, capture_output=True, text=True)
 
-    def records(self):
-        return [
-            json.loads(line)
-            for log in self.state.glob("audit/*.jsonl")
-            for line in log.read_text().splitlines()
-        ]
+    def records(self, action=None):
+        lines = (line for log in self.state.glob("audit/*.jsonl") for line in log.read_text().splitlines())
+        return [record for record in map(json.loads, lines) if action in (None, record.get("action"))]

@@ -112,11 +112,14 @@ def test_a_search_must_leave_denied_files_out(hook, workspace):
     assert hook.pre("Grep", pattern="x").reason.endswith("end glob with !{.env,key.pem}")
     assert hook.pre("Grep", pattern="x", glob="*.py !{.env,key.pem}").effect is None
     assert hook.pre("Grep", pattern="x", path="policy.toml").effect is None
-    for glob in ("!{.env}", "!{.env,key.pem} *"):
+    for glob in ("*.py", "**/*.{ts,tsx}"):
+        assert hook.pre("Grep", pattern="x", glob=glob).effect is None
+    for glob in ("!{.env}", "!{.env,key.pem} *", "*.env", "*.{py,pem}", "*.py *"):
         assert hook.pre("Grep", pattern="x", glob=glob).effect == "deny"
 
 
 def test_a_search_must_leave_the_state_folder_out(hook):
     hook.policy.write_text('files.read = ["~"]')
     assert hook.pre("Grep", pattern="x", path="~").effect == "deny"
+    assert hook.pre("Grep", pattern="x", path="~", glob="*.json").effect == "deny"
     assert hook.pre("Grep", pattern="x", path="~", glob="!{state}").effect is None

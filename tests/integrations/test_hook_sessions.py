@@ -19,7 +19,7 @@ network.allow = ["a.example", "*.example.org"]
 [tools]
 inbox = { tier = 0, returns = ["untrusted", "private"] }
 contacts = { tier = 0, returns = ["vouches"] }
-send = { tier = 1, destinations = ["to"] }
+send = { tier = 1, destinations = ["to"], returns = [] }
 change = { tier = 2, returns = [] }
 ping = { tier = 0, rate = "3/hour" }
 pay = { tier = 3, cost = "args.amount", budget = 100 }
@@ -50,6 +50,13 @@ def test_a_label_lasts_across_processes_and_only_in_its_session(hook):
     assert (done.returncode, done.stdout) == (0, "")
     assert "untrusted text from WebFetch" in hook.pre("send", to=EVE).reason
     assert hook.pre("send", {"session_id": "s2"}, to=EVE).effect is None
+
+
+def test_a_label_does_not_depend_on_the_hook_that_follows_the_call(hook):
+    assert hook.pre("WebFetch", url="https://b.example").effect == "deny"
+    assert hook.pre("send", to=EVE).effect is None
+    assert hook.pre("WebFetch", url="https://a.example").effect is None
+    assert hook.pre("send", to=EVE).effect == "ask"
 
 
 def test_a_failure_is_labelled_and_never_vouches(hook):

@@ -22,8 +22,8 @@ def reply(context: Context) -> replies.Reply:
     if name in WRITES:  # The log says which file, and holds none of it.
         arguments = {WRITES[name]: arguments.get(WRITES[name])}
     context.trail.decision("tool", described(name, arguments, context.trail), decision)
-    if decision.effect != "deny":  # As it starts, since a call beside it may find what it leaves in a file.
-        context.mark(name, context.labels_of(name) & {"private"})
+    if decision.effect != "deny":  # Now, since the model reads the result even if the hook then fails.
+        context.mark(name, context.labels_of(name))
     return replies.permission(decision)
 
 

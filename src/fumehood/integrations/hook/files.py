@@ -18,6 +18,7 @@ from fumehood.state import state_path
 _WILD = re.compile(r"[*?\[{]")
 _PLAIN_NAME = re.compile(r"[\w.@+-]+")
 _EXCLUSION = re.compile(r"(?:^|\s)!\{([\w.@+,-]+)\}\Z")
+_BY_ENDING = re.compile(r"(?:\*\*/)?\*\.(\w+|\{[\w,]+\})")
 
 
 class Files:
@@ -64,8 +65,7 @@ class Files:
         hidden = denied_paths(self._files, self._workspace, roots)
         hidden += [self._state for root in roots if within(self._state, root)]
         names = sorted({os.path.basename(path) for path in hidden})
-        left_out = found[1].split(",") if (found := _EXCLUSION.search(glob)) else []
-        if not (reached := [path for path in hidden if os.path.basename(path) not in left_out]):
+        if not (reached := [path for path in hidden if not _leaves_out(glob, path)]):
             return decision
         remedy = "search a narrower path"
         if len(names) <= 100 and all(map(_PLAIN_NAME.fullmatch, names)):
@@ -152,3 +152,11 @@ class Files:
             real, links = trace(absolute(entry, self._workspace))
             if not escaping_link(real, links, hostile):
                 yield real
+
+
+def _leaves_out(glob: str, path: str) -> bool:
+    """By its name, as `!{.env}` does, or by taking only files with other endings, as `*.py` does."""
+    if found := _BY_ENDING.fullmatch(glob):
+        endings = tuple(f".{ending}" for ending in found[1].strip("{}").lower().split(","))
+        return os.path.isfile(path) and not path.lower().endswith(endings)
+    return bool((found := _EXCLUSION.search(glob)) and os.path.basename(path) in found[1].split(","))

@@ -5,12 +5,13 @@ What a program goes on to open cannot be known, so the second catches mistakes a
 
 import os
 import re
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from fumehood.decision import Decision
 from fumehood.gate import commands
-from fumehood.gate.commands.model import Part
+from fumehood.gate.commands.model import Part, Word
 from fumehood.gate.commands.verdicts import spelled
 from fumehood.integrations.hook.event import Context
 from fumehood.integrations.hook.files import Files
@@ -34,19 +35,35 @@ def judge(context: Context, line: str) -> Decision:
 def _objection(part: Part, files: Files) -> Decision | None:
     words = [word.text for word in part.guess or part.argv]
     if part.kind == "write":
-        return files.forbidding(_path(words[0]), writes=True)
+        return files.forbidding(_at_home(words[0]), writes=True)
     if part.kind != "command" or not words:
         return None
-    names = [os.path.basename(word) for word in words]
-    if "fumehood" in names[:3] and _LOOSENING.intersection(names[names.index("fumehood") :][:2]):
+    names = [os.path.basename(word.rstrip("/")) for word in words]
+    if _loosens(names):
         return Decision("ask", "hook", f"`{spelled(part)}` could loosen the rules that this agent is under")
     writes = names[0] in _WRITERS or (names[0] in _EDITORS and any(map(_IN_PLACE.match, words)))
-    for word in dict.fromkeys(word for word in words[1:] if 0 < len(word) < _LONGEST_PATH):
-        if found := files.forbidding(_path(word), writes=writes):
+    if writes and ".claude" in names:
+        return Decision("ask", "hook", f"`{spelled(part)}` could change the settings that install this hook")
+    paths = dict.fromkeys(_named_by(words[1:]), writes)
+    if part.stdin and part.stdin.origin[:1] == (Word("<"),):
+        paths.setdefault(part.stdin.origin[1].text, False)
+    for path, is_written in paths.items():
+        if 0 < len(path) < _LONGEST_PATH and (found := files.forbidding(_at_home(path), writes=is_written)):
             return Decision("ask", found.rule, f"`{spelled(part)}` names a path, and {found.reason}")
     return None
 
 
-def _path(word: str) -> str:
-    """As in `--file=x`, `of=x` and `$HOME/x`."""
-    return re.sub(r"^\$(HOME|\{HOME\})(?=/)", "~", word.rpartition("=")[2])
+def _loosens(names: list[str]) -> bool:
+    if "fumehood" not in names:
+        return False
+    after = [name.partition("=")[0] for name in names[names.index("fumehood") + 1 :]]
+    return "--accept" in after if after[:1] == ["mcp"] else not _LOOSENING.isdisjoint(after[:1])
+
+
+def _named_by(words: list[str]) -> Iterator[str]:
+    """As in `--file=x`, `of=x` and curl's `@x`."""
+    return (word.rpartition("=")[2].removeprefix("@") for word in words)
+
+
+def _at_home(path: str) -> str:
+    return re.sub(r"^\$(HOME|\{HOME\})(?=/)", "~", path)
