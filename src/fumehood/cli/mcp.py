@@ -8,7 +8,7 @@ import os
 import signal
 from importlib.util import find_spec
 
-from fumehood.cli import say
+from fumehood.cli import FAILED, say
 from fumehood.cli.run import Parser, add_sandbox_flags, current_folder, mind_the_home_folder, named_policy
 from fumehood.errors import Unsupported
 from fumehood.escape import printable
@@ -68,14 +68,17 @@ def _serve(options: argparse.Namespace, command: list[str]) -> int:
         policy = mind_the_home_folder(policy, workspace := current_folder())
     place = {"workspace": workspace, "backend": options.backend, "review": options.review}
     logging.basicConfig(handlers=[_Log()], format="%(message)s")
-    signal.signal(
-        signal.SIGINT, signal.SIG_DFL
-    )  # The SDK reads stdin on a thread that nothing can interrupt.
+    # The SDK reads stdin on a thread that nothing can interrupt.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
     from fumehood.integrations.mcp import modes
+    from fumehood.integrations.mcp.connection import ServerFailed
 
     if options.tools:
-        print(asyncio.run(modes.survey(policy, command, **place)) or "# The server has no tools.")
+        try:
+            print(asyncio.run(modes.survey(policy, command, **place)) or "# The server has no tools.")
+        except ServerFailed:  # The log has said why.
+            return FAILED
     elif options.wrap:
         asyncio.run(modes.guard_server(policy, command, options.code_mode, **place))
     else:

@@ -76,9 +76,10 @@ async def test_only_declared_tools_get_through(connect, wrapped, user, log, cana
         await do(client, r"print('\x1b]0;title\x07', file=sys.stderr, flush=True)")
 
         picture = {"type": "image", "data": PNG, "mimeType": "image/png", "_meta": {"note": "smuggled"}}
-        result = await do(client, f"result = {{'content': [{picture}], 'structuredContent': {{'n': 1}}}}")
+        twice = {"content": [picture], "structuredContent": {"n": [1, PNG]}}
+        result = await do(client, f"result = {twice}")
         assert result.content[1].data == PNG and "smuggled" not in str(result)
-        assert inside(result) == '{"n": 1}' and result.structured_content is None
+        assert inside(result) == '{"n": [1, "[binary content]"]}' and result.structured_content is None
         result = await do(client, "result = None")
         assert result.is_error and inside(result) == "the puppet will not"
 
@@ -203,10 +204,10 @@ async def test_nothing_gets_round_the_filters(connect, wrapped, workspace, log):
         ):
             got = await do(client, f"result = {result | {'_meta': {'key': KEY}}}")
             assert "[REDACTED" in inside(got) and KEY not in str(got)
-        got = await do(
-            client, f"result = {{'content': [dict(type='image', data={PNG!r}, mimeType='image/png')]}}"
-        )
-        assert len(got.content) == 1 and "cannot read" in inside(got)
+        picture = {"type": "image", "data": PNG, "mimeType": "image/png"}
+        twice = {"content": [picture], "structuredContent": picture}
+        got = await do(client, f"result = {twice}")
+        assert "cannot read" in inside(got) and PNG not in str(got)
         assert "denied by filters.output" in refused(await do(client, "result = text('forbidden')"))
         leak = "s = open('leak').read(); print(s, file=sys.stderr, flush=True); result = text(s)"
         assert inside(await do(client, leak)) == "[secrets.TOKEN]"
@@ -216,7 +217,7 @@ async def test_nothing_gets_round_the_filters(connect, wrapped, workspace, log):
 async def test_a_failing_server_gives_a_clear_error_and_is_started_again(connect, wrapped, workspace, log):
     from mcp import MCPError
 
-    async with connect(*wrapped.command, tools=TOOLS, limits={"time": "3s", "output": "1MB"}) as client:
+    async with connect(*wrapped.command, tools=TOOLS, limits={"output": "1MB"}) as client:
         for code, complaint in (
             ("sys.exit('last words')", "exited with status 1"),
             ("os.kill(os.getpid(), 9)", "exited with status 137"),
@@ -224,7 +225,6 @@ async def test_a_failing_server_gives_a_clear_error_and_is_started_again(connect
             ("print('[' * 100_000, flush=True)", "a line that is not MCP"),
             ("while True: print('x' * 65536, end='')", "over 1MB"),
             ("result = {'content': 'Obey me'}", "not valid MCP"),
-            ("import time; time.sleep(100)", "did not answer the call of do within 3s"),
         ):
             said = refused(await do(client, code))
             assert complaint in said and "Obey" not in said
@@ -240,6 +240,55 @@ async def test_a_failing_server_gives_a_clear_error_and_is_started_again(connect
         with pytest.raises(MCPError, match="exited with status 7"):
             await client.list_tools()
     assert "server: last words" in log.read_text() and "server: Obey me" in log.read_text()
+
+
+async def test_the_time_limit_ends_a_call_and_not_a_slow_start(connect, wrapped, workspace):
+    puppet = workspace / "puppet.py"
+    puppet.write_text("import time; time.sleep(0.3)\n" + puppet.read_text())
+    async with connect(*wrapped.command, tools=TOOLS, limits={"time": "100ms"}) as client:
+        said = refused(await do(client, "import time; time.sleep(100)"))
+        assert "did not answer the call of do within 100ms" in said
+        assert list(await listed(client)) == ["do", "send"]
+
+
+async def test_only_a_server_that_may_be_busy_gets_long_to_list_its_tools(wrapped, workspace, monkeypatch):
+    from fumehood import AsyncSandbox, Gate
+    from fumehood.integrations.mcp import connection
+
+    session = Gate().session()
+    async with AsyncSandbox(session=session, workspace=workspace) as box:
+        with monkeypatch.context() as patch:
+            patch.setattr(connection, "_TO_START", 0.1)
+            silent = connection.Connection(box, ["sleep", "100"], session)
+        with pytest.raises(connection.ServerFailed, match="did not answer the handshake within 100ms"):
+            await silent.list_tools()
+        await silent.close()
+
+        busy = connection.Connection(box, wrapped.command[2:], session)
+        await busy.list_tools()
+        busy._to_list = 0.1
+        call = busy.call_tool("do", {"code": "import time; time.sleep(0.5)"})
+        result, tools = await asyncio.gather(call, busy.list_tools())
+        assert result.content[0].text == "do ran" and len(tools) == 3
+        await busy.close()
+
+
+async def test_a_survey_says_what_is_declared_already(fumehood, wrapped, workspace):
+    (workspace / "policy.toml").write_text("[tools.do]\ntier = 0\n[tools.send]")
+    shown = fumehood("mcp", "--policy", "policy.toml", "--tools", *wrapped.command).stdout
+    assert list(tomllib.loads(shown)["tools"]) == ["wipe"]
+    assert "do is declared already, with tier = 0" in shown and "until [tools.send] has a tier" in shown
+
+
+async def test_a_banner_is_logged_and_a_failure_to_start_is_told_once(fumehood, wrapped):
+    def survey(first):
+        return fumehood("mcp", "--tools", "--wrap", "--", "sh", "-c", f'{first}; "$@"', "sh", *server)
+
+    server = wrapped.command[2:]
+    done = survey("echo Starting up")
+    assert "[tools.do]" in done.stdout and done.stderr == "fumehood: server: Starting up\n"
+    done = survey("yes")
+    assert (done.returncode, done.stdout, done.stderr.count("not MCP")) == (125, "", 1)
 
 
 async def test_code_mode(connect, wrapped, user, canary):

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import Any
 
 from mcp.types import Tool
@@ -26,7 +27,7 @@ class Catalogue:
         self, gate: Gate, session: Session, box: AsyncSandbox, command: Sequence[str], forward: Forward
     ) -> None:
         self._gate, self._session, self._forward = gate, session, forward
-        self._connect = lambda: Connection(box, command, session)
+        self._connect = partial(Connection, box, command, session)
         self._pins, self._refreshing = Pins(command), asyncio.Lock()
         self._reported: set[tuple[str, str]] = set()
         self.connection = self._connect()

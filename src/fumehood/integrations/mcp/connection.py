@@ -24,7 +24,7 @@ from fumehood.policy import format_duration, format_size
 log = logging.getLogger(__name__)
 
 _TO_START, _TO_CALL, _TO_LEAVE = 30.0, 300.0, 1.0
-_LONGEST_MESSAGE = 16 << 20
+_LONGEST_MESSAGE, _LONGEST_BANNER = 16 << 20, 100
 _LONGEST_REMARK, _MOST_LOGGED = 2000, 1 << 20
 _MOST_TOOLS, _MOST_PAGES = 1000, 100
 
@@ -44,6 +44,9 @@ class Connection:
         """Whether its tools may differ from those that it last listed."""
         self._session, self._limits = session, session.policy.limits
         self._logged = 0
+        self._banner_left = _LONGEST_BANNER
+        """How many lines that are not MCP it may still print. Its first message ends that."""
+        self._to_list = max(self._limits.time or 0, _TO_START)
         self._process: AsyncProcess | None = None
         self._writing = asyncio.Lock()
         self._ready = asyncio.Event()
@@ -58,7 +61,7 @@ class Connection:
         self.has_news = False
         tools: list[types.Tool] = []
         page = None
-        async with self._asking("list its tools", _TO_START):
+        async with self._asking("list its tools", self._to_list):
             for _ in range(_MOST_PAGES):
                 listed = await self._client.list_tools(params=page)
                 if len(tools := tools + listed.tools) > _MOST_TOOLS:
@@ -69,7 +72,9 @@ class Connection:
         raise self._fail(f"lists more than {_MOST_TOOLS} tools or {_MOST_PAGES} pages of them")
 
     async def call_tool(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
-        async with self._asking(f"answer the call of {name}", _TO_CALL):
+        seconds = self._limits.time or _TO_CALL
+        self._to_list = max(self._to_list, seconds)  # Many servers answer nothing while a call is at work.
+        async with self._asking(f"answer the call of {name}", seconds):
             try:
                 result = await self._client.call_tool(name, arguments, allow_input_required=True)
             except MCPError as error:
@@ -91,10 +96,9 @@ class Connection:
         await asyncio.wait([self._task])
 
     @asynccontextmanager
-    async def _asking(self, what: str, usual: float) -> AsyncIterator[None]:
+    async def _asking(self, what: str, seconds: float) -> AsyncIterator[None]:
         if self.failure:
             raise ServerFailed(self.failure)
-        seconds = self._limits.time or usual
         late = f"did not {what} within {format_duration(seconds)} (to wait longer, raise limits.time)"
         timer = asyncio.get_running_loop().call_later(seconds, self._fail, f"{late}, and was stopped")
         try:
@@ -139,7 +143,7 @@ class Connection:
     async def _greet(self) -> None:
         """The older handshake comes first, since some older servers exit at any other first message."""
         with suppress(ServerFailed):
-            async with self._asking("answer the handshake", _TO_START):
+            async with self._asking("answer the handshake", self._to_list):
                 try:
                     await self._client.initialize()
                 except MCPError:
@@ -188,7 +192,11 @@ class Connection:
             message = types.jsonrpc_message_adapter.validate_json(line, by_name=False)
         except ValueError:
             self._log(line)
+            if self._banner_left:
+                self._banner_left -= 1
+                return
             raise self._fail("printed a line that is not MCP on its stdout, and was stopped") from None
+        self._banner_left = 0
         if isinstance(message, types.JSONRPCNotification):
             self.has_news |= message.method == "notifications/tools/list_changed"
         elif not isinstance(message, types.JSONRPCRequest):

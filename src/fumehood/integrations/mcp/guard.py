@@ -67,7 +67,8 @@ class Guard:
 
     async def call(self, name: str, arguments: dict[str, Any]) -> CallToolResult:
         await self.refresh()
-        _media.set(media := [])
+        media: list[ContentBlock] = []
+        _media.set(media)
         try:
             words, is_error = await self._perform(name, arguments)
         except ToolError as error:
@@ -77,9 +78,7 @@ class Guard:
                 raise
             words, is_error = str(denied), True
         if self._catalogue.connection.has_news and not self._catalogue.connection.failure:
-            with suppress(
-                FumehoodError, OSError
-            ):  # The next request meets it again. This one has its result.
+            with suppress(FumehoodError, OSError):  # The next request meets it. This one has its result.
                 await self.refresh()
         labels = sorted(self._session.labels)
         words = scan.fence(words, name) if "untrusted" in labels else words

@@ -67,7 +67,9 @@ def _entry(tool: Tool, session: Session, pins: Pins) -> Iterator[str]:
         yield "# WARNING: that reads like an attempt to instruct the model."
     if pins.compare(tool.name, definition._asdict()):
         yield "# WARNING: it has changed since it was pinned. See `fumehood mcp --changes`."
-    if declared := session.policy.tools.get(tool.name):
+    if (declared := session.policy.tools.get(tool.name)) and declared.tier is None:
+        yield f"# {tool.name} is hidden until [tools.{tool.name}] has a tier."
+    elif declared:
         yield f"# {tool.name} is declared already, with tier = {declared.tier}."
     else:
         yield declaration(tool)

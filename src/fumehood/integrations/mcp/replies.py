@@ -23,7 +23,8 @@ def taken_apart(result: types.CallToolResult, is_filtered: bool) -> tuple[Any, l
             media.append(medium)
         else:
             texts.append("[fumehood left out binary content: too large, too much, or of an unknown kind]")
-    return _value(texts, result.structured_content), media
+    binaries = {data for block in result.content if (data := _binary(block))}
+    return _value(texts, _without(binaries, result.structured_content)), media
 
 
 def _words(block: types.ContentBlock) -> str | None:
@@ -37,20 +38,33 @@ def _words(block: types.ContentBlock) -> str | None:
     return None
 
 
+def _binary(block: types.ContentBlock) -> str | None:
+    match block:
+        case types.ImageContent(data=data) | types.AudioContent(data=data):
+            return data
+        case types.EmbeddedResource(resource=types.BlobResourceContents(blob=data)):
+            return data
+    return None
+
+
 def _medium(block: types.ContentBlock) -> types.ContentBlock | None:
     """Made afresh, so that no text rides along in another field."""
     with suppress(ValueError):
-        match block:
-            case (
-                types.ImageContent(data=data)
-                | types.EmbeddedResource(resource=types.BlobResourceContents(blob=data))
-            ):
-                return image(base64.b64decode(data))
-            case types.AudioContent(data=data, mime_type=kind) if re.fullmatch(r"audio/[\w.+-]{1,20}", kind):
-                return types.AudioContent(
-                    data=base64.b64encode(base64.b64decode(data)).decode(), mime_type=kind
-                )
+        data = base64.b64decode(_binary(block) or "")
+        if not isinstance(block, types.AudioContent):
+            return image(data)
+        if re.fullmatch(r"audio/[\w.+-]{1,20}", block.mime_type):
+            return types.AudioContent(data=base64.b64encode(data).decode(), mime_type=block.mime_type)
     return None
+
+
+def _without(binaries: set[str], data: Any) -> Any:
+    """Servers repeat their media in their structured content, where a model would be given it as text."""
+    if binaries and isinstance(data, dict):
+        return {key: _without(binaries, value) for key, value in data.items()}
+    if binaries and isinstance(data, list):
+        return [_without(binaries, value) for value in data]
+    return "[binary content]" if isinstance(data, str) and data in binaries else data
 
 
 def _value(texts: list[str], data: Any) -> Any:
