@@ -223,6 +223,7 @@ def test_the_turn_ends_at_a_result_that_could_not_be_replaced(hook):
     hook.policy.write_text('filters.output = ["secrets"]')
     for error, is_halted in (("harmless", False), (TOKEN, True)):
         call = {"tool_name": "Bash", "tool_input": {}, "tool_use_id": error}
-        hook.send("PostToolUseFailure", error=error, **call)
+        said = hook.send("PostToolUseFailure", error=error, **call)
+        assert ('"decision": "block"' in said) == is_halted and TOKEN not in said
         assert ('"continue": false' in hook.send("PostToolBatch", tool_calls=[call])) == is_halted
     assert hook.send("PostToolBatch", tool_calls=[call | {"tool_use_id": "later"}]) == ""

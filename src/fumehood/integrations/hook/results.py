@@ -1,7 +1,5 @@
 """The events that tell a session what it has seen: results, failures, prompts, and a past that we missed."""
 
-from contextlib import suppress
-
 from fumehood.decision import Decision
 from fumehood.errors import Denied
 from fumehood.integrations.hook import replies
@@ -58,10 +56,13 @@ def _result(context: Context, succeeded: bool) -> replies.Reply:
     context.ledger.ran(name, event.tool_use_id, succeeded=succeeded)
     if not any(each.is_for(name) for each in context.policy.filters.output):
         return _observed(context) if succeeded and "vouches" in labels else {}
-    with suppress(Denied), context.ledger.screening(event.tool_use_id):
-        if succeeded:
-            return _observed(context)
-        context.session().screen_failure(name, str(event.error))
+    try:
+        with context.ledger.screening(event.tool_use_id):
+            if succeeded:
+                return _observed(context)
+            context.session().screen_failure(name, str(event.error))
+    except Denied as denied:  # For a caller that can withhold a failure. Claude Code is stopped by `_batch`.
+        return replies.blocked(denied.decision)
     return {}
 
 
