@@ -6,6 +6,7 @@ from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
+from server.dashboards import held
 
 from fumehood.gate.asking import Request, Silence
 from fumehood.server import approvals
@@ -68,3 +69,14 @@ def test_what_waits_and_what_is_listed_are_bounded_in_bytes(desk, database, monk
     for _ in range(2):
         asyncio.run(fill())
     assert len(asyncio.run(desk.listed(ACME, "withdrawn"))) == 2
+
+
+@pytest.mark.parametrize("stores", ["embedded"])
+def test_a_held_call_ends_with_its_key(join):
+    member = join({"tools": {"storage_put": {"tier": 3}}})
+    id, outcome = held(member, "/v1/tools/storage_put", json={"key": "k", "data": "x"})
+    for key in member.admin.get("/v1/keys").json():
+        if key["role"] == "agent":
+            member.admin.delete(f"/v1/keys/{key['id']}")
+    assert outcome.result(60).status_code == 401
+    assert member.approver.post(f"/v1/approvals/{id}/approve").status_code == 409

@@ -99,7 +99,7 @@ class Visit:
         """Raises `AuditError`, so call it before the deed."""
         named = self.sandbox or self.connection.path_params.get("sandbox")
         about = {"tenant": self.key.tenant, "task": self.scope.task, "key": self.key.id}
-        about |= _client(self.connection) | {"sandbox": named and str(named)[:64]}
+        about |= client_of(self.connection) | {"sandbox": named and str(named)[:64]}
         trail = Trail(self.tenant.policy, self.key.name, **about)
         trail.decision(action, what, decision or Decision.allow(f"role.{self.key.role}"))
 
@@ -110,7 +110,7 @@ def checked_task(task: str) -> str:
     return task
 
 
-def _client(connection: HTTPConnection) -> dict[str, str | None]:
+def client_of(connection: HTTPConnection) -> dict[str, str | None]:
     address = connection.client.host if connection.client else None
     return {"client": address, "user_agent": connection.headers.get("user-agent", "")[:300]}
 
@@ -142,7 +142,7 @@ async def admit(connection: HTTPConnection, need: Need) -> Visit:
     except Problem as problem:
         if count := await server.damper.refuse(visit.key.id):
             rule = str(problem.more.get("rule", "keys"))
-            visit.record("request", _counted(connection, count), Decision.deny(rule, problem.message))
+            visit.record("request", counted(connection, count), Decision.deny(rule, problem.message))
         raise
     visit.record("request", _asked(connection))
     return visit
@@ -169,15 +169,15 @@ async def identify(server: "Server", connection: HTTPConnection, credential: Cre
 async def _turn_away(
     server: "Server", connection: HTTPConnection, problem: Problem, visit: Visit | None = None
 ) -> NoReturn:
-    client = _client(connection)
+    client = client_of(connection)
     if count := await server.damper.refuse(visit.key.id if visit else str(client["client"])):
         record = visit.record if visit else Trail(server.settings.policy, "nobody", **client).decision
-        record("login", _counted(connection, count), Decision.deny("keys", problem.message))
+        record("login", counted(connection, count), Decision.deny("keys", problem.message))
     problem.headers.setdefault("WWW-Authenticate", "Bearer")
     raise problem
 
 
-def _counted(connection: HTTPConnection, count: int) -> dict[str, object]:
+def counted(connection: HTTPConnection, count: int) -> dict[str, object]:
     return _asked(connection) | ({"times": count} if count > 1 else {})
 
 

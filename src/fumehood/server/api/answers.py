@@ -14,6 +14,7 @@ from starlette.responses import JSONResponse
 from fumehood.errors import AuditError, FumehoodError, SandboxError
 from fumehood.server.access import Visit
 from fumehood.server.fleet import Live
+from fumehood.server.leases import KeyLease
 from fumehood.server.problems import Problem, not_found
 from fumehood.server.store.tables import sandboxes
 
@@ -76,19 +77,20 @@ def calling(live: Live) -> Iterator[None]:
 
 
 async def attended(request: Request, work: Awaitable[T]) -> T:
-    """The work is cancelled if the client hangs up. Whatever is left of the body is dropped."""
+    """The work is cancelled if the client hangs up or its key ends. What is left of the body is dropped."""
 
     async def hang_up() -> None:
         while (await request.receive())["type"] != "http.disconnect":
             pass
 
-    working, watching = asyncio.ensure_future(work), asyncio.create_task(hang_up())
+    working = asyncio.ensure_future(work)
+    watches = [asyncio.create_task(each) for each in (hang_up(), KeyLease(request.state.visit).lapse())]
     try:
-        await asyncio.wait((working, watching), return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait((working, *watches), return_when=asyncio.FIRST_COMPLETED)
     finally:
-        watching.cancel()
+        causes = [watch.exception() for watch in watches if not watch.cancel() and not watch.cancelled()]
         if working.cancel():
             await asyncio.wait([working])
     if working.cancelled():
-        raise (watching.done() and not watching.cancelled() and watching.exception()) or ClientDisconnect
+        raise next(filter(None, causes), ClientDisconnect())
     return working.result()

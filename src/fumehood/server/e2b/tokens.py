@@ -14,7 +14,7 @@ from starlette.requests import HTTPConnection
 
 from fumehood.audit.trail import Trail
 from fumehood.decision import Decision
-from fumehood.server.access import Claim, Visiting, _client, _counted
+from fumehood.server.access import Claim, Visiting, client_of, counted
 from fumehood.server.fleet import Live
 from fumehood.server.keys import Key
 from fumehood.server.problems import Problem
@@ -93,11 +93,11 @@ async def claim_of(server: "Server", connection: HTTPConnection, id: str, access
 
 
 async def _fail_login(server: "Server", connection: HTTPConnection, live: Live | None) -> None:
-    client = _client(connection)
+    client = client_of(connection)
     if count := await server.damper.refuse(f"tokens from {client['client']}"):
         whose = {"tenant": live.tenant.name, "task": live.task, "sandbox": live.id} if live else {}
         trail = Trail((live.tenant if live else server.settings).policy, "nobody", **client, **whose)
-        trail.decision("login", _counted(connection, count), Decision.deny("keys", "the token is not known"))
+        trail.decision("login", counted(connection, count), Decision.deny("keys", "the token is not known"))
 
 
 async def inside(visit: Visiting) -> Live:
