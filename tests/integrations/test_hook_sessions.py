@@ -19,7 +19,7 @@ network.allow = ["a.example", "*.example.org"]
 [tools]
 inbox = { tier = 0, returns = ["untrusted", "private"] }
 contacts = { tier = 0, returns = ["vouches"] }
-send = { tier = 1, destinations = ["to"] }
+send = { tier = 1, destinations = ["to"], returns = [] }
 change = { tier = 2, returns = [] }
 ping = { tier = 0, rate = "3/hour" }
 pay = { tier = 3, cost = "args.amount", budget = 100 }
@@ -50,6 +50,13 @@ def test_a_label_lasts_across_processes_and_only_in_its_session(hook):
     assert (done.returncode, done.stdout) == (0, "")
     assert "untrusted text from WebFetch" in hook.pre("send", to=EVE).reason
     assert hook.pre("send", {"session_id": "s2"}, to=EVE).effect is None
+
+
+def test_a_label_does_not_depend_on_the_hook_that_follows_the_call(hook):
+    assert hook.pre("WebFetch", url="https://b.example").effect == "deny"
+    assert hook.pre("send", to=EVE).effect is None
+    assert hook.pre("WebFetch", url="https://a.example").effect is None
+    assert hook.pre("send", to=EVE).effect == "ask"
 
 
 def test_a_failure_is_labelled_and_never_vouches(hook):
@@ -216,6 +223,7 @@ def test_the_turn_ends_at_a_result_that_could_not_be_replaced(hook):
     hook.policy.write_text('filters.output = ["secrets"]')
     for error, is_halted in (("harmless", False), (TOKEN, True)):
         call = {"tool_name": "Bash", "tool_input": {}, "tool_use_id": error}
-        hook.send("PostToolUseFailure", error=error, **call)
+        said = hook.send("PostToolUseFailure", error=error, **call)
+        assert ('"decision": "block"' in said) == is_halted and TOKEN not in said
         assert ('"continue": false' in hook.send("PostToolBatch", tool_calls=[call])) == is_halted
     assert hook.send("PostToolBatch", tool_calls=[call | {"tool_use_id": "later"}]) == ""

@@ -1,6 +1,7 @@
 """The routes, put together behind the front, and served."""
 
 import asyncio
+import gc
 import socket
 from collections.abc import Callable
 
@@ -17,6 +18,7 @@ from starlette.types import ASGIApp
 from fumehood import __version__
 from fumehood.errors import AuditError, FumehoodError
 from fumehood.server import api, dashboard, e2b, kit, quotas, remote
+from fumehood.server.connections import Connection
 from fumehood.server.front import Front
 from fumehood.server.parts import Server
 from fumehood.server.problems import Problem, translated
@@ -101,6 +103,7 @@ async def _serve(server: Server, ready: Callable[[str], object]) -> None:
         await server.begin()
         config = uvicorn.Config(
             build(server),
+            http=Connection,
             lifespan="off",
             log_config=None,
             access_log=False,
@@ -113,5 +116,7 @@ async def _serve(server: Server, ready: Callable[[str], object]) -> None:
         )
         listener = _Listener(config)
         listener.parts = server
+        gc.freeze()  # Every full collection would walk all that is imported, with each tenant waiting.
+        gc.set_threshold(20_000)
         ready(f"http://{f'[{host}]' if ':' in host else host}:{door.getsockname()[1]}")
         await listener.serve([door])

@@ -67,7 +67,7 @@ class Conversation:
     async def _create(self, visit: Visit) -> None:
         if not isinstance(hello := await self._awaited(), Hello):
             raise wire.ProtocolError("a first message that is no hello")
-        policy = ceiling.under(visit.tenant.policy, hello.policy)
+        policy = await asyncio.to_thread(ceiling.under, visit.tenant.policy, hello.policy)
         await self._say(await asyncio.to_thread(self._terms, visit, policy))
         if not isinstance(await self._awaited(), Start):
             raise wire.ProtocolError("a second message that is no start")
@@ -120,8 +120,8 @@ class Conversation:
             if not hearing.cancel():
                 hearing.result()
             await self._server.fleet.end(self._live, "its client closed it, or has gone")
-            self._server.upkeep.aside(guest.close())
             self._is_over = True
+            self._server.upkeep.aside(guest.close())
 
     async def _hear(self, guest: StandIn) -> None:
         assert self._live
@@ -133,6 +133,7 @@ class Conversation:
                     raise wire.ProtocolError("a message out of its turn")
                 elif not message.labels <= self._live.session.labels:
                     await asyncio.to_thread(self._live.box._core.mark, "the client's session", message.labels)
+                await guest.pace()
                 await asyncio.sleep(0)  # A client that never pauses must not keep the loop.
         except wire.ProtocolError as error:
             self._farewell = error
@@ -143,7 +144,8 @@ class Conversation:
         """Each is an API call of its own, so the key, the stop and the quota are looked at afresh."""
         try:
             with errands.in_line(job):
-                await asyncio.create_task(access.admit(self._websocket, self._need))
+                visit = await asyncio.create_task(access.admit(self._websocket, self._need))
+                await self._server.fairness.turn(visit.key.tenant)  # The admission's ended with its task.
                 try:
                     return await errands.do(job)
                 finally:
