@@ -9,7 +9,7 @@ from parts import need
 from fumehood import Approval, AsyncSandbox, Denied, Monty, Paused, SandboxError, Unsupported
 from fumehood.backends.monty import saved as saved_form
 from fumehood.gate.orders import Orders, Stop, open_board
-from fumehood.sandbox.stopping import _MOST_PAST
+from fumehood.sandbox.stopping import MOST_PAST
 
 pytestmark = pytest.mark.once
 
@@ -132,15 +132,15 @@ def test_a_stop_ends_a_paused_run_even_once_lifted(own_state, office):
 
 def test_a_stop_that_has_left_the_record_cannot_be_missed(own_state, office):
     def lift(first):
-        past = tuple(Stop(reason="", by="cy", issued=first + n, user="eve") for n in range(_MOST_PAST))
+        past = tuple(Stop(reason="", by="cy", issued=first + n, user="eve") for n in range(MOST_PAST))
         open_board().change(lambda _: Orders(past=past))
 
     lift(0)
     box = office().box(Monty(pause=True))
     one, other = pause(box).saved, pause(box).saved
-    lift(_MOST_PAST - 1)
+    lift(MOST_PAST - 1)
     assert Monty.resume(box, one, True).ok
-    lift(_MOST_PAST)
+    lift(MOST_PAST)
     with pytest.raises(Denied, match="too many stops"):
         Monty.resume(box, other, True)
 

@@ -34,7 +34,7 @@ from fumehood.sandbox.execution import Timeout, seconds_allowed, summarise
 from fumehood.sandbox.offers import Offers
 from fumehood.sandbox.results import CellError, Result
 from fumehood.sandbox.steps import Blocking, Steps
-from fumehood.sandbox.stopping import _MOST_PAST
+from fumehood.sandbox.stopping import MOST_PAST
 from fumehood.wire import values
 
 if TYPE_CHECKING:
@@ -138,7 +138,7 @@ class Pausing(Offers):
         for stop in orders.past:
             if stop.covers(earlier) and stop.issued >= header.paused:
                 return stop.refusal("it has ended the runs that were paused, so start again")
-        if len(orders.past) >= _MOST_PAST and all(stop.issued != header.last_lifted for stop in orders.past):
+        if len(orders.past) >= MOST_PAST and all(stop.issued != header.last_lifted for stop in orders.past):
             return Decision.deny("stop", "too many stops have been lifted since the pause; start again")
         return orders.stopping(earlier)
 

@@ -20,7 +20,7 @@ from fumehood.gate.orders import Board, Caller, Order, Orders, Stop
 from fumehood.sandbox.roster import Note
 
 _PATIENCE = 2.0
-_MOST_PAST = 200
+MOST_PAST = 200
 _FLOCK = struct.Struct("hhqqi4x")
 
 
@@ -70,7 +70,7 @@ def stop(board: Board, order: Stop) -> tuple[list[Live], list[Live]]:
 def lifted(orders: Orders, stops: list[Stop]) -> Orders:
     """They are kept as past ones, for an owner that has not looked since."""
     standing = tuple(stop for stop in orders.stops if stop not in stops)
-    return replace(orders, stops=standing, past=(*orders.past, *stops)[-_MOST_PAST:])
+    return replace(orders, stops=standing, past=(*orders.past, *stops)[-MOST_PAST:])
 
 
 def _noted(path: str) -> Iterator[tuple[Live, Caller]]:
