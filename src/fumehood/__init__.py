@@ -110,7 +110,12 @@ if not TYPE_CHECKING:
             return __import__(f"{__name__}.scan", fromlist=["Finding"])
         for home, names in _HOMES.items():
             if name in names.split():
-                globals()[name] = value = getattr(__import__(f"{__name__}.{home}", fromlist=[name]), name)
+                try:
+                    module = __import__(f"{__name__}.{home}", fromlist=[name])
+                except (ImportError, AttributeError):
+                    __import__(f"{__name__}.errors", fromlist=["_"]).refuse_windows()
+                    raise
+                globals()[name] = value = getattr(module, name)
                 return value
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

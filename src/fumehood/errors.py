@@ -2,6 +2,7 @@
 
 import errno
 import os
+import sys
 
 from fumehood.decision import Decision
 
@@ -73,3 +74,10 @@ _FILE_ERRORS: dict[int, type[FileError]] = {
 
 def file_error(number: int, path: str, message: str | None = None) -> FileError:
     return _FILE_ERRORS.get(number, FileError)(number, message or os.strerror(number), path)
+
+
+def refuse_windows() -> None:
+    if sys.platform == "win32":
+        raise Unsupported(
+            "fumehood needs POSIX calls that Windows lacks; run it in WSL 2, which reaches Docker Desktop"
+        ) from None

@@ -7,10 +7,14 @@ import sys
 
 import pytest
 
-from fumehood import Container, Policy, PolicyError, Sandbox, Unsupported, wire
+from fumehood import Container, Policy, PolicyError, Remote, Sandbox, Unsupported, wire
 from fumehood.backends.choice import resolve
+from fumehood.backends.container.berth import reap
 from fumehood.backends.container.engine import candidates, isolation_of, locate
 from fumehood.backends.container.hub import Hub
+from fumehood.backends.container.mounts import moves
+from fumehood.backends.plan import make_plan
+from fumehood.proof.verify.yard import defused
 from fumehood.wire.strands import MAIN, WINDOW
 
 once = pytest.mark.once
@@ -56,10 +60,9 @@ def test_a_missing_extra_is_named(program):
 
 
 @once
-@pytest.mark.parametrize("platform", ["darwin", "win32"])
-def test_auto_is_a_container_without_linux(monkeypatch, platform):
+def test_auto_is_a_container_without_linux(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(sys, "platform", platform)
+        patch.setattr(sys, "platform", "darwin")
         chosen = resolve("auto")
     assert isinstance(chosen, Container)
 
@@ -98,3 +101,61 @@ def test_a_breach_of_the_protocol_ends_the_stream(said):
             guest.sendall(struct.pack(">B3xI", 1, len(data)) + data)
         assert hub.stream.makefile("rb").read() == b"sound"
     hub.close()
+
+
+@once
+def test_verify_keeps_the_isolation_for_its_probes(tmp_path):
+    assert defused(Policy.from_dict({"isolation": "vm"}), str(tmp_path)).isolation == "vm"
+
+
+@once
+def test_remote_refuses_an_isolation_before_it_dials():
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        remote = Remote(f"http://127.0.0.1:{unheard.getsockname()[1]}", key="canary")
+        with pytest.raises(Unsupported, match=r"isolation.*the tenant's policy"):
+            Sandbox(Policy.from_dict({"isolation": "vm"}), backend=remote)
+
+
+WINDOWS = """
+import sys, fumehood.cli, fumehood.errors
+sys.platform, sys.modules["fcntl"] = "win32", None
+try:
+    fumehood.Sandbox()
+except fumehood.Unsupported as refusal:
+    print(refusal)
+sys.exit(fumehood.cli.main(["run", "--", "true"]))
+"""
+
+
+@once
+def test_windows_gets_one_error(start):
+    process = start(sys.executable, "-c", WINDOWS, text=True)
+    said, complaint = process.communicate()
+    assert "WSL 2" in said and (complaint, process.returncode) == (f"fumehood: {said}", 125)
+
+
+@once
+def test_a_reaper_outlasts_an_engine_that_is_down(tmp_path):
+    (berth := tmp_path / "fumehood-0").mkdir()
+    reap(f"unix://{tmp_path}/no-engine", tmp_path)
+    assert berth.exists()
+
+
+@once
+@pytest.mark.parametrize("moved", ["outer", "outer/inner", "note"])
+def test_a_grant_that_is_moved_and_put_back_is_noticed(tmp_path, moved):
+    (inner := tmp_path / "outer/inner").mkdir(parents=True)
+    (note := tmp_path / "note").touch()
+    path, aside = tmp_path / moved, tmp_path / "aside"
+    with moves(make_plan(Policy.from_dict({"files": {"read": [str(note)]}}), str(inner), ())) as has_moved:
+        (inner / "work").touch()
+        note.write_text("work")
+        assert not has_moved()
+        if path.is_dir():
+            path.rename(aside).rename(path)
+        else:
+            aside.hardlink_to(path)
+            path.unlink()
+            path.hardlink_to(aside)
+        assert has_moved()

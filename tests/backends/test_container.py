@@ -13,7 +13,7 @@ import pytest
 from backends.engines import IMAGE, client
 from parts import eventually
 
-from fumehood import Container, Policy, Sandbox, SandboxError, Unsupported
+from fumehood import Container, Policy, Remote, Sandbox, SandboxError, Unsupported
 from fumehood.backends.container import instance
 from fumehood.state import state_path
 
@@ -99,6 +99,20 @@ def test_isolation_picks_the_runtime(address_of, sandbox, monkeypatch):
         Sandbox(Policy.from_dict({"isolation": "vm"}))
 
 
+def test_a_server_gives_each_tenant_its_isolation(address_of, tmp_path):
+    from server.serving import Served
+
+    served = Served(tmp_path, services={"DOCKER_HOST": address_of("docker"), "FUMEHOOD_IMAGE": IMAGE}).start()
+    try:
+        for isolation, is_shared in (("process", True), ("user-space-kernel", False)):
+            remote = Remote(served.url, key=served.tenant({"isolation": isolation}).keys["agent"])
+            with Sandbox(backend=remote) as box:
+                assert (box.run(["uname", "-r"]).stdout == f"{os.uname().release}\n") == is_shared
+                assert box.run("test $OF_THE_IMAGE").ok != is_shared
+    finally:
+        served.stop()
+
+
 ELSEWHERE = """
 import docker, asyncio
 import select
@@ -164,10 +178,13 @@ def test_a_protected_link_is_not_followed(docker, sandbox, workspace, canary):
     assert canary.read_text() not in box.run(f"cat .envrc {canary}").stdout
 
 
-def test_a_link_put_in_the_way_of_a_mount_is_noticed(docker, sandbox, workspace, canary, monkeypatch):
+@pytest.mark.parametrize("is_the_grant", [False, True])
+def test_a_link_put_in_the_way_of_a_mount_is_noticed(
+    docker, sandbox, workspace, canary, monkeypatch, is_the_grant
+):
     """As a sibling could, for just as long as the engine takes."""
     (project := workspace / "project").mkdir()
-    for folder in (project, canary.parent):
+    for folder in () if is_the_grant else (project, canary.parent):
         (folder / ".envrc").write_text("")
     start, swaps = instance.ContainerInstance._start, []
 
@@ -182,8 +199,8 @@ def test_a_link_put_in_the_way_of_a_mount_is_noticed(docker, sandbox, workspace,
             monkeypatch.setattr(instance.ContainerInstance, "_start", start)
 
     monkeypatch.setattr(instance.ContainerInstance, "_start", start_meanwhile)
-    box = sandbox(backend=docker, workspace=workspace, **WAIVED)
-    assert swaps and canary.read_text() not in box.run(f"cat project/canary {canary}").stdout
+    box = sandbox(backend=docker, workspace=project if is_the_grant else workspace, **WAIVED)
+    assert swaps and canary.read_text() not in box.run(f"cat {project}/{canary.name} {canary}").stdout
 
 
 def test_it_ends_if_the_host_replaces_a_hidden_file(docker, sandbox, workspace):

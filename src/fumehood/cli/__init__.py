@@ -66,10 +66,12 @@ def main(argv: list[str] | None = None) -> int:
 
     import warnings
 
-    from fumehood.errors import Denied, FumehoodError
+    from fumehood.errors import Denied, FumehoodError, refuse_windows
 
     warnings.showwarning = lambda message, *_, **__: say(str(message))
     try:
+        if name != "hook":
+            refuse_windows()
         status: int = __import__(f"fumehood.cli.{name}", fromlist=["main"]).main(arguments, *head_start)
         sys.stdout.flush()
         return status

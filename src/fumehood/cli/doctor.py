@@ -21,8 +21,8 @@ from fumehood.promises import PROMISES, Keeping
 from fumehood.sandbox.blocking import Sandbox
 from fumehood.state import state_path
 
-# Every limit is set, and the CPU share is a fraction, so that each promise has something to keep.
 _NOBODY = 65534
+# Every limit is set, and the CPU share is a fraction, so that each promise has something to keep.
 _EVERY_LIMIT = {"time": 60, "cpu_time": 60, "lifetime": 60, "cpus": 1.5, "file_size": "1GB"}
 _VARYING = ("FS-6", "RES-3", "RES-4", "RES-5")
 """Promises whose means differ from host to host, and so are shown even when all is well."""

@@ -19,6 +19,7 @@ from fumehood.gate.gate import Gate
 from fumehood.gate.session import Session
 from fumehood.policy import Policy
 from fumehood.policy.actions import Audit
+from fumehood.policy.sections import ISOLATIONS
 from fumehood.server.problems import Problem
 from fumehood.server.store.scope import EVERYONE
 from fumehood.server.store.tables import tenants
@@ -57,9 +58,15 @@ class Tenant:
         self.gate = Gate(self.policy, approver)
         if not approver and (webhook := self.gate._approver):
             self.gate._approver = server.approvals.unless_stopped(self.name, webhook)
-        self.backend = _own(server.backend)
+        is_demanding = server.settings.backend == "auto" and self.policy.isolation != ISOLATIONS[0]
+        self.backend_name = "container" if is_demanding else server.backend
+        self.local = _own(server.backend)
         server.quotas.equip(self)
         server.kit.equip(self)
+
+    @property
+    def backend(self) -> Backend | str:
+        return self.local if self.local and self.local.name == self.backend_name else self.backend_name
 
     def session(self, task: str | None, policy: Policy | None = None, gate: Gate | None = None) -> Session:
         """`policy` has been narrowed from the ceiling already."""
@@ -67,8 +74,8 @@ class Tenant:
 
     def rest(self) -> None:
         """Its spares end, and its template does with its last sandbox."""
-        if isinstance(self.backend, Native):
-            self.backend.close()
+        if isinstance(self.local, Native):
+            self.local.close()
 
 
 class Tenants:
@@ -87,7 +94,7 @@ class Tenants:
                     503, "this tenant's policy cannot be loaded; the server's log says why"
                 ) from None
             if tenant:
-                fresh.backend = tenant.backend
+                fresh.local = tenant.local
             tenant = self._held[account.tenant] = fresh
         tenant.used = time.monotonic()
         return tenant
@@ -125,5 +132,5 @@ def backend_for(name: str, policy: Policy, warn: Callable[[str], None]) -> str:
         trial.close()
 
 
-def _own(name: str) -> Backend | str:
-    return Native() if name == "native" else Landlock() if name == "landlock" else name
+def _own(name: str) -> Backend | None:
+    return Native() if name == "native" else Landlock() if name == "landlock" else None

@@ -1,7 +1,6 @@
 """The container back end: Docker or Podman, through the Engine API."""
 
 import os
-import sys
 from typing import TYPE_CHECKING
 
 from fumehood.backends.interface import Instance
@@ -61,16 +60,17 @@ class Container:
 
     def start(self, plan: Plan) -> Instance:
         from fumehood.backends.container.instance import ContainerInstance
-        from fumehood.backends.container.mounts import marks
+        from fumehood.backends.container.mounts import marks, moves
 
         for _ in range(_TRIES):
             setting, instance = self._setting(plan), None
             try:
-                before = marks(setting.view, plan)
-                instance = ContainerInstance(self._engine(), setting, self._image)
-                if marks(setting.view, plan) == before:
-                    kept, instance = instance, None
-                    return kept
+                with moves(plan) as has_moved:
+                    before = marks(setting.view, plan)
+                    instance = ContainerInstance(self._engine(), setting, self._image)
+                    if marks(setting.view, plan) == before and not has_moved():
+                        kept, instance = instance, None
+                        return kept
             except OSError as error:
                 raise SandboxError(f"cannot prepare a container: {error}") from None
             finally:
@@ -78,12 +78,10 @@ class Container:
                     instance.close()
                     instance.stream.close()
         raise SandboxError(
-            "the protected or hidden files kept changing while the engine mounted them; try again"
+            "the granted, protected or hidden files kept changing while the engine mounted them; try again"
         )
 
     def _engine(self) -> "Engine":
-        if sys.platform == "win32":
-            raise Unsupported("on Windows, run fumehood within WSL 2, which reaches Docker Desktop's engine")
         try:
             from fumehood.backends.container.engine import Engine
         except ModuleNotFoundError as missing:

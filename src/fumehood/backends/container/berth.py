@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Any
 
 from fumehood.backends.local.forkserver import python
 from fumehood.backends.local.system import HOME, PACKAGE
+from fumehood.errors import FumehoodError
 from fumehood.state import make_private, state_path
 from fumehood.template.epilogue import perform
 from fumehood.wire.dns import RESOLVER
@@ -105,7 +106,7 @@ def _start_reaper(address: str, dock: Path, owner: int) -> None:
 
 def reap(address: str, dock: Path) -> None:
     for folder in dock.glob("fumehood-*"):
-        with suppress(OSError):
+        with suppress(OSError, FumehoodError):  # It is held, or must wait for the engine.
             lock = os.open(folder, os.O_RDONLY)
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -1,12 +1,15 @@
 """Which host paths a container is given, and as whom.
 
-An engine takes paths by name and follows links. So it is never given a link, and `marks` lets the caller see
-that no other sandbox put one in the way while the engine worked.
+An engine takes paths by name and follows links. So it is never given a link, and `marks` and `moves` let the
+caller see that no other sandbox put one in the way while the engine worked.
 """
 
 import os
 import re
-from contextlib import suppress
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from stat import S_ISDIR, S_ISLNK
 from typing import NamedTuple
 
 from fumehood.backends.local.system import HOME, Impossible, System
@@ -80,10 +83,41 @@ def marks(seen: View, plan: Plan) -> list[tuple[int, ...]]:
     ways = {way for path in seen.hidden for way in parents(path) if any(within(way, top) for top in grants)}
     for path in sorted({*seen.binds, *seen.hidden, *ways}):
         if os.path.realpath(path) != path:
-            raise Unsupported(f"{path} has become a link, or lies beyond one, so it is not mounted")
+            raise _a_link(path)
         status = os.lstat(path)
         found.append((status.st_ino, 0 if path in grants else status.st_ctime_ns))
     return found
+
+
+@contextmanager
+def moves(plan: Plan) -> Iterator[Callable[[], bool]]:
+    """Gives a test of whether a grant, or a folder above it, has been moved since.
+
+    Their times cannot tell, as in `marks`, since all work within them changes those.
+    """
+    if sys.platform != "linux" or not plan.grants:
+        yield lambda: False
+        return
+    from fumehood.linux import inotify
+
+    with ExitStack() as stack:
+        stack.callback(os.close, watcher := inotify.start())
+        for path in sorted({way for grant, _ in plan.grants for way in (grant, *parents(grant))}):
+            stack.callback(os.close, fd := os.open(path, os.O_PATH | os.O_NOFOLLOW))
+            if S_ISLNK((status := os.fstat(fd)).st_mode):
+                raise _a_link(path)
+            events = inotify.IN_MOVE_SELF | inotify.IN_DELETE_SELF
+            events |= 0 if S_ISDIR(status.st_mode) else inotify.IN_ATTRIB  # A file can be linked back.
+            try:
+                inotify.watch_path(watcher, f"/proc/self/fd/{fd}", events)
+            except PermissionError:
+                if status.st_uid == os.geteuid():  # A workload may have closed it, to go unseen.
+                    raise
+        yield lambda: bool(inotify.read(watcher))
+
+
+def _a_link(path: str) -> Unsupported:
+    return Unsupported(f"{path} has become a link, or lies beyond one, so it is not mounted")
 
 
 class Covers:

@@ -6,6 +6,7 @@ from fumehood.errors import Unsupported
 from fumehood.policy import Policy
 from fumehood.policy.document import sections
 from fumehood.policy.policy import _settings
+from fumehood.policy.sections import ISOLATIONS
 
 _GRANTING = (
     *("network.allow", "network.registries", "network.ask_unlisted"),
@@ -36,6 +37,8 @@ def refuse_host(policy: Policy, workspace: str | None, preload: tuple[str, ...])
         raise _beyond("a host workspace, or a review of one", _UPLOAD)
     if preload:
         raise _beyond("preload", "its operator can give `fumehood serve --preload`")
+    if policy.isolation != ISOLATIONS[0]:
+        raise _beyond("a client's isolation, which the client could not check", _OPERATOR)
     settings = _settings(policy)
     for key in ("files.read", "files.write"):  # A relative path lies in the private workspace.
         settings[key] = [entry for entry in settings[key] if entry.startswith(("/", "~"))]

@@ -49,6 +49,7 @@ def defused(policy: Policy, yard: str) -> Policy:
     limits = policy.limits
     return Policy(
         env=policy.env,
+        isolation=policy.isolation,
         sources=policy.sources,
         stated=policy.stated,
         files=replace(policy.files, write=tuple(write), deny=tuple(deny), protect=False),

@@ -51,7 +51,7 @@ async def compliance(visit: Visiting, request: Request) -> Response:
     )
     tally = Counter(finding.state for findings in groups.values() for finding in findings)
     values = {"groups": groups, "tally": tally, "run": run, "current": current, "promises": PROMISES}
-    return await pages.page(visit, "compliance", 200, **values, backend=server.backend)
+    return await pages.page(visit, "compliance", 200, **values, backend=visit.tenant.backend_name)
 
 
 @router.post("/compliance/verify")

@@ -52,7 +52,7 @@ class Verification(NamedTuple):
 
 def subject_of(visit: Visit) -> str:
     """A result holds only while this stays the same."""
-    return f"{visit.tenant.policy.digest} {visit.server.backend} {__version__}"
+    return f"{visit.tenant.policy.digest} {visit.tenant.backend_name} {__version__}"
 
 
 async def verification(visit: Visit) -> Verification:
@@ -158,7 +158,7 @@ async def _examine(
     watch.add_done_callback(lambda task: interrupt(task.cancelled() or task.exception()))
     complaints, last = asyncio.create_task(child.stderr.read()), b""
     try:
-        child.stdin.write(pickle.dumps((job, policy, server.backend)))
+        child.stdin.write(pickle.dumps((job, policy, visit.tenant.backend_name)))
         child.stdin.close()
         async for last in child.stdout:
             if progress and last.strip().isdigit():
