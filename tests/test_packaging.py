@@ -58,7 +58,8 @@ def repository(tmp_path):
 def test_the_wheel_holds_the_package_its_type_marker_and_the_licence(wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = set(archive.namelist())
-    sources = [path for path in (ROOT / "src").rglob("*") if path.suffix in (".py", ".js", ".bash")]
+    kinds = (".py", ".js", ".bash", ".html", ".css", ".svg")
+    sources = [path for path in (ROOT / "src").rglob("*") if path.suffix in kinds]
     modules = {str(path.relative_to(ROOT / "src")) for path in sources}
     assert {name for name in names if ".dist-info/" not in name} == modules | {"fumehood/py.typed"}
     assert any(name.endswith(".dist-info/licenses/LICENSE") for name in names)

@@ -84,22 +84,22 @@ def test_the_host_is_out_of_reach(sandbox, canary):
 
 
 def test_a_refusal_is_never_an_empty_answer(sandbox):
-    backend = FumehoodSandbox(sandbox(commands={"allow": ["echo"]}, files={"deny": ["/tmp/secret"]}))
-    kept, secret = backend.upload_files([("/tmp/kept", b"text"), ("/tmp/secret", b"")])
+    backend = FumehoodSandbox(sandbox(commands={"allow": ["echo"]}, files={"deny": ["/tmp/d/secret"]}))
+    kept, secret = backend.upload_files([("/tmp/d/kept", b"text"), ("/tmp/d/secret", b"")])
     assert kept.error is None and "files.deny" in secret.error
-    assert asyncio.run(backend.als("/tmp")).entries == [{"path": "/tmp/kept", "is_dir": False}]
+    assert asyncio.run(backend.als("/tmp/d")).entries == [{"path": "/tmp/d/kept", "is_dir": False}]
     for answer in (
-        backend.read("/tmp/kept"),
-        backend.write("/tmp/kept", "other"),
-        backend.edit("/tmp/kept", "text", "other"),
-        backend.grep("text", "/tmp"),
-        backend.glob("*", "/tmp"),
+        backend.read("/tmp/d/kept"),
+        backend.write("/tmp/d/kept", "other"),
+        backend.edit("/tmp/d/kept", "text", "other"),
+        backend.grep("text", "/tmp/d"),
+        backend.glob("*", "/tmp/d"),
     ):
         assert "denied by commands" in answer.error
-    assert "files.deny" in backend.ls("/tmp/secret").error
-    assert "files.deny" in backend.delete("/tmp/secret").error
-    assert backend.delete("/").error and backend.delete("/tmp/kept").error is None
-    assert backend.ls("/tmp").entries == []
+    assert "files.deny" in backend.ls("/tmp/d/secret").error
+    assert "files.deny" in backend.delete("/tmp/d/secret").error
+    assert backend.delete("/").error and backend.delete("/tmp/d/kept").error is None
+    assert backend.ls("/tmp/d").entries == []
 
 
 def test_limits_and_bad_input_are_told_to_the_model(sandbox):

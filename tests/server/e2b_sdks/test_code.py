@@ -5,6 +5,7 @@ import json
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
+from types import SimpleNamespace
 
 import pytest
 from parts import eventually, need_program
@@ -274,7 +275,7 @@ def test_output_that_cannot_be_streamed_comes_at_the_end(under):
 
 
 @pytest.mark.asyncio
-async def test_a_silent_answer_is_kept_alive():
+async def test_a_silent_answer_is_kept_alive(monkeypatch):
     from starlette.requests import Request
 
     from fumehood.server.e2b.interpreter.stream import EventStream
@@ -290,7 +291,9 @@ async def test_a_silent_answer_is_kept_alive():
         if len(sent) == 3:
             beaten.set()
 
-    stream = EventStream(Request({"type": "http"}, asyncio.Event().wait), work)
+    monkeypatch.setattr("fumehood.server.leases.PACE", 600)
+    visit = SimpleNamespace(server=SimpleNamespace(database=None), key=SimpleNamespace(id="unchecked"))
+    stream = EventStream(Request({"type": "http", "state": {"visit": visit}}, asyncio.Event().wait), work)
     stream.keep_alive = 0.01
     await stream({"type": "http"}, None, send)
     assert sent[:3] + sent[-2:] == [200, *[b'{"type": "keepalive"}\n'] * 2, b"last\n", b""]
