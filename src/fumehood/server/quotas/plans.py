@@ -17,7 +17,6 @@ _HOSTS = """
     api.anthropic.com generativelanguage.googleapis.com aiplatform.googleapis.com api.mistral.ai
     codestral.mistral.ai api.groq.com api.together.xyz api.together.ai api.fireworks.ai api.deepseek.com
     api.x.ai api.cerebras.ai api.cohere.com api.cohere.ai api.perplexity.ai api.moonshot.ai openrouter.ai
-    router.huggingface.co
 """
 _WELL_KNOWN = tuple(Rule(host, EVERY_PORT) for host in _HOSTS.split())
 
