@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Row, Update, func, select
 from fumehood.gate.asking import Approval, Approver, Request, Silence, is_someone_else
 from fumehood.server.problems import Problem, not_found
 from fumehood.server.store.scope import Scope
-from fumehood.server.store.tables import approvals, tenants
+from fumehood.server.store.tables import IS_PENDING, approvals, tenants
 
 if TYPE_CHECKING:
     from fumehood.server.access import Visit
@@ -22,7 +22,6 @@ MOST_PENDING, LONGEST = 100, 1 << 20
 _ROOM = 16 << 20
 """In bytes as stored: for all that a tenant has waiting, and so for one list."""
 _GLANCE = 0.5
-_pending = approvals.c.state == "pending"
 
 
 class Approvals:
@@ -39,7 +38,7 @@ class Approvals:
         row = {"id": id, "tenant": tenant, "task": request.task, "replica": self._server.id}
         row |= {"question": (question := await asyncio.to_thread(_question, request)), "state": "pending"}
         waiting = select(func.count(), func.sum(func.length(approvals.c.question)))
-        waiting = waiting.where(scope.filter(approvals), _pending)
+        waiting = waiting.where(scope.filter(approvals), IS_PENDING)
         outcome = select(approvals.c.state, approvals.c.by).where(
             scope.filter(approvals), approvals.c.id == id
         )
@@ -117,7 +116,7 @@ class Approvals:
         if found["state"] == "pending":
             visit.record("approval.answer", {"approval": id, "granted": granted, "by": name})
             settled = {"state": "approved" if granted else "denied", "by": name, "settled": time.time()}
-            change = scope.update(approvals).where(approvals.c.id == id, _pending).values(settled)
+            change = scope.update(approvals).where(approvals.c.id == id, IS_PENDING).values(settled)
             if await self._server.database.change(scope, change):
                 if waiting := self._waiting.get(id):
                     waiting.set()
@@ -132,7 +131,7 @@ class Approvals:
 
 
 def withdrawal() -> Update:
-    return approvals.update().where(_pending).values(state="withdrawn", settled=time.time())
+    return approvals.update().where(IS_PENDING).values(state="withdrawn", settled=time.time())
 
 
 def _refuse_stopped(connection: Connection, scope: Scope) -> None:

@@ -18,7 +18,7 @@ from fumehood.server import ceiling
 from fumehood.server.approvals import withdrawal
 from fumehood.server.problems import Problem, not_found
 from fumehood.server.store.scope import Scope
-from fumehood.server.store.tables import approvals, sandboxes, tenants
+from fumehood.server.store.tables import IS_ALIVE, approvals, sandboxes, tenants
 from fumehood.server.tenants import Account
 
 if TYPE_CHECKING:
@@ -27,11 +27,10 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 TIMEOUT, LONGEST_TIMEOUT, _LONGEST_METADATA = 300.0, 86400.0, 1 << 14
-_alive = sandboxes.c.ended.is_(None)
 # Building a statement costs more than running it, and these are on every sandbox's path.
 _LOCK = tenants.select().where(tenants.c.tenant == bindparam("whose")).with_for_update()
-_COUNT = select(func.count()).where(sandboxes.c.tenant == bindparam("whose"), _alive)
-_OPEN, _CLOSE = sandboxes.insert(), sandboxes.update().where(sandboxes.c.id == bindparam("which"), _alive)
+_COUNT = select(func.count()).where(sandboxes.c.tenant == bindparam("whose"), IS_ALIVE)
+_OPEN, _CLOSE = sandboxes.insert(), sandboxes.update().where(sandboxes.c.id == bindparam("which"), IS_ALIVE)
 
 
 class Live:
@@ -137,7 +136,7 @@ class Fleet:
 
     async def listed(self, scope: Scope) -> list[Row[Any]]:
         """The rows of the live ones on every replica, the newest first."""
-        query = scope.select(sandboxes).where(_alive).order_by(sandboxes.c.started.desc())
+        query = scope.select(sandboxes).where(IS_ALIVE).order_by(sandboxes.c.started.desc())
         return [row for row in await self._server.database.rows(scope, query) if row.id not in self.unfiled]
 
     async def extend(self, live: Live, timeout: float) -> None:
@@ -196,7 +195,7 @@ class Fleet:
         if id in self.live:
             await self.end(self.find(visit.scope, id), reason)
             return
-        change = visit.scope.update(sandboxes).where(sandboxes.c.id == id, _alive)
+        change = visit.scope.update(sandboxes).where(sandboxes.c.id == id, IS_ALIVE)
         if id in self.unfiled or not await self._server.database.change(
             visit.scope, change.values(ended=time.time(), reason=reason)
         ):

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, select
 from fumehood.errors import FumehoodError
 from fumehood.server.approvals import withdrawal
 from fumehood.server.store.scope import EVERYONE
-from fumehood.server.store.tables import approvals, keys, replicas, sandboxes, tenants
+from fumehood.server.store.tables import IS_ALIVE, approvals, keys, replicas, sandboxes, tenants
 
 if TYPE_CHECKING:
     from fumehood.server.parts import Server
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 _PACE, _SILENCE = 0.5, 30.0
 """Seconds between rounds; and without one, after which a replica counts as dead."""
-_alive = sandboxes.c.ended.is_(None)
 
 
 class Upkeep:
@@ -125,7 +124,7 @@ class Upkeep:
             _bury(connection, dead, "its server is gone")
         # A start that was given up on, for want of an answer, may have been committed later.
         lost = sandboxes.update().where(
-            _alive, sandboxes.c.replica == us, sandboxes.c.expires < now - _SILENCE
+            IS_ALIVE, sandboxes.c.replica == us, sandboxes.c.expires < now - _SILENCE
         )
         connection.execute(lost.values(ended=now, reason="it timed out"))
         if over:
@@ -138,7 +137,7 @@ class Upkeep:
             select(sandboxes.c.id, sandboxes.c.tenant, tenants.c.stopped, keys.c.revoked)
             .join(tenants, tenants.c.tenant == sandboxes.c.tenant)
             .join(keys, keys.c.id == sandboxes.c.key)
-            .where(_alive, sandboxes.c.replica == us)
+            .where(IS_ALIVE, sandboxes.c.replica == us)
         )
         return {
             id: stop or ("its key was revoked" if revoked else overdrawn.get(tenant))
@@ -147,7 +146,7 @@ class Upkeep:
 
 
 def _bury(connection: Connection, replica: str, reason: str) -> None:
-    ended = sandboxes.update().where(_alive, sandboxes.c.replica == replica)
+    ended = sandboxes.update().where(IS_ALIVE, sandboxes.c.replica == replica)
     connection.execute(ended.values(ended=time.time(), reason=reason))
     connection.execute(withdrawal().where(approvals.c.replica == replica))
     connection.execute(replicas.delete().where(replicas.c.id == replica))

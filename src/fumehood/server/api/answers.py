@@ -16,7 +16,7 @@ from fumehood.server.access import Visit
 from fumehood.server.fleet import Live
 from fumehood.server.leases import KeyLease
 from fumehood.server.problems import Problem, not_found
-from fumehood.server.store.tables import sandboxes
+from fumehood.server.store.tables import IS_ALIVE, sandboxes
 
 T = TypeVar("T")
 MOST_CALLS = 32
@@ -37,7 +37,7 @@ class Json(JSONResponse):
 
 async def row_of(visit: Visit, id: str) -> Row[Any]:
     """Of a live sandbox, on whichever replica."""
-    query = visit.scope.select(sandboxes).where(sandboxes.c.id == id, sandboxes.c.ended.is_(None))
+    query = visit.scope.select(sandboxes).where(sandboxes.c.id == id, IS_ALIVE)
     if id not in visit.server.fleet.unfiled:
         for row in await visit.server.database.rows(visit.scope, query):
             return row

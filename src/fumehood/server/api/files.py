@@ -13,12 +13,13 @@ from fumehood.errors import FumehoodError
 from fumehood.gate.steps import Wait
 from fumehood.sandbox import files
 from fumehood.sandbox.commands import c_text
-from fumehood.sandbox.steps import Steps
+from fumehood.sandbox.steps import Step, Steps
 from fumehood.server import access, bodies
 from fumehood.server.access import Visiting, needs
 from fumehood.server.api.answers import Body, attended, calling, reach
 from fumehood.server.api.spelling import answer
 from fumehood.server.fleet import Live
+from fumehood.server.stepping import intercepted
 
 T = TypeVar("T")
 router = access.router(prefix="/v1/sandboxes/{sandbox}/files", tags=["files"])
@@ -43,20 +44,12 @@ class Move(Body):
 
 def _awaiting(steps: Steps[T]) -> Steps[T]:
     """A source or a sink runs on a thread that all tenants share, so ours only say what to wait for."""
-    resume: Callable[[Any], Any] = steps.send
-    reply = None
-    while True:
-        try:
-            step = resume(reply)
-        except StopIteration as stop:
-            result: T = stop.value
-            return result
-        try:
-            if isinstance(reply := (yield step), Wait):
-                reply = yield reply
-            resume = steps.send
-        except BaseException as error:
-            resume, reply = steps.throw, error
+
+    def perform(step: Step) -> Steps[object]:
+        reply = yield step
+        return (yield reply) if isinstance(reply, Wait) else reply
+
+    return intercepted(steps, perform)
 
 
 def _later(work: Callable[[], Awaitable[object]]) -> Wait:

@@ -8,10 +8,9 @@ from sqlalchemy import ColumnElement, Connection, Row, case, func, select
 
 from fumehood.server.access import Visit
 from fumehood.server.dashboard.spelling import is_shallow
-from fumehood.server.store.tables import approvals, keys, sandboxes, tenants
+from fumehood.server.store.tables import IS_ALIVE, IS_PENDING, approvals, keys, sandboxes, tenants
 
 _LONGEST_LISTED, _MOST_ANSWERED = 12_000, 8
-_waiting, _alive = approvals.c.state == "pending", sandboxes.c.ended.is_(None)
 
 
 class Pulse(NamedTuple):
@@ -42,8 +41,10 @@ class Running(NamedTuple):
 
 async def pulse(visit: Visit) -> Pulse:
     scope, server = visit.scope, visit.server
-    asked = select(approvals.c.id).where(scope.filter(approvals), _waiting, approvals.c.expires > time.time())
-    running = select(sandboxes.c.id, sandboxes.c.expires).where(scope.filter(sandboxes), _alive)
+    asked = select(approvals.c.id).where(
+        scope.filter(approvals), IS_PENDING, approvals.c.expires > time.time()
+    )
+    running = select(sandboxes.c.id, sandboxes.c.expires).where(scope.filter(sandboxes), IS_ALIVE)
 
     def read(connection: Connection) -> Pulse:
         ids = sorted(connection.scalars(asked)) if visit.key.may("approvals") else []
@@ -68,7 +69,7 @@ async def _questions(
 
 
 async def pending(visit: Visit) -> list[Question]:
-    found = await _questions(visit, _waiting & (approvals.c.expires > time.time()), approvals.c.asked, None)
+    found = await _questions(visit, IS_PENDING & (approvals.c.expires > time.time()), approvals.c.asked, None)
     return [each for each in found if each.row.id not in visit.server.approvals.abandoned]
 
 
@@ -78,7 +79,9 @@ async def answered(visit: Visit) -> list[Question]:
 
 
 async def running(visit: Visit) -> list[Running]:
-    query = visit.scope.select(sandboxes).add_columns(keys.c.name).where(_alive).order_by(sandboxes.c.started)
+    query = (
+        visit.scope.select(sandboxes).add_columns(keys.c.name).where(IS_ALIVE).order_by(sandboxes.c.started)
+    )
     query = query.outerjoin(keys, keys.c.id == sandboxes.c.key)
     rows = await visit.server.database.rows(visit.scope, query, is_slow=True)
     return [Running(row) for row in rows if row.id not in visit.server.fleet.unfiled]

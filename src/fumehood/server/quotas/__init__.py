@@ -24,7 +24,7 @@ from fumehood.server.quotas.models import ModelAccount
 from fumehood.server.quotas.rates import Rates, RedisRates
 from fumehood.server.quotas.tools import ToolAccounts
 from fumehood.server.store.scope import EVERYONE, Scope
-from fumehood.server.store.tables import sandboxes, tenants
+from fumehood.server.store.tables import IS_ALIVE, sandboxes, tenants
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -136,7 +136,7 @@ class Quotas:
             return False
         if not sandbox:
             return visit.key.may("oversight") and not (visit.account.stopped or visit.key.task)
-        query = visit.scope.select(sandboxes).where(sandboxes.c.id == sandbox, sandboxes.c.ended.is_(None))
+        query = visit.scope.select(sandboxes).where(sandboxes.c.id == sandbox, IS_ALIVE)
         return bool(await self._server.database.rows(visit.scope, query))
 
     def admit_sandbox(self, connection: Connection, account: "Account", live: int) -> None:

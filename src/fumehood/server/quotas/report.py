@@ -9,7 +9,7 @@ from fumehood.server.quotas import allowances, books
 from fumehood.server.quotas.allowances import Allowance
 from fumehood.server.quotas.plans import Plan
 from fumehood.server.store.scope import Scope
-from fumehood.server.store.tables import sandboxes
+from fumehood.server.store.tables import IS_ALIVE, sandboxes
 
 POINTS = {"hour": 24, "day": 30}
 
@@ -18,7 +18,7 @@ def read(
     connection: Connection, tenant: str, plan: Plan, calls: list[Allowance], by: books.Step, points: int
 ) -> dict[str, Any]:
     month = books.this_month(connection, tenant)
-    live = select(func.count()).where(Scope(tenant).filter(sandboxes), sandboxes.c.ended.is_(None))
+    live = select(func.count()).where(Scope(tenant).filter(sandboxes), IS_ALIVE)
     each = [
         *calls,
         allowances.of_sandboxes(connection.execute(live).scalar_one(), plan.sandboxes),

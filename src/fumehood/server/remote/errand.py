@@ -17,8 +17,9 @@ from fumehood.policy import format_size
 from fumehood.sandbox.core import Core
 from fumehood.sandbox.execution import CEILING, Execution, Listener
 from fumehood.sandbox.results import Result
-from fumehood.sandbox.steps import Blocking, Steps
+from fumehood.sandbox.steps import Blocking, Step, Steps
 from fumehood.server.fleet import Live
+from fumehood.server.stepping import intercepted
 
 T = TypeVar("T")
 current: ContextVar["Errand | None"] = ContextVar("errand", default=None)
@@ -154,15 +155,7 @@ def _unthreaded(steps: Steps[T], prepare: Callable[[], Awaitable[None]]) -> Step
 
         return Wait(work, prepared)
 
-    try:
-        step = next(steps)
-        while True:
-            try:
-                answer = yield in_the_loop(step.work) if isinstance(step, Blocking) else step
-            except BaseException as error:
-                step = steps.throw(error)
-            else:
-                step = steps.send(answer)
-    except StopIteration as stop:
-        result: T = stop.value
-        return result
+    def perform(step: Step) -> Steps[object]:
+        return (yield in_the_loop(step.work) if isinstance(step, Blocking) else step)
+
+    return intercepted(steps, perform)

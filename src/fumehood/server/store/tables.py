@@ -89,3 +89,5 @@ records = Table(
     Index("ix_records_time", "tenant", "time"),
     Index("ix_records_kind", "tenant", "kind", "time"),
 )
+
+IS_ALIVE, IS_PENDING = sandboxes.c.ended.is_(None), approvals.c.state == "pending"
